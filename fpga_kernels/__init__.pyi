@@ -16,6 +16,7 @@ from .core.numbers import INT4 as INT4
 from .core.numbers import INT8 as INT8
 from .core.numbers import INT16 as INT16
 from .core.numbers import INT32 as INT32
+from .core.numbers import INT64 as INT64
 from .core.numbers import UINT4 as UINT4
 from .core.numbers import UINT8 as UINT8
 from .core.problem import Operand as Operand
@@ -26,6 +27,9 @@ from .dataflow.datapath import constant as constant
 from .dataflow.datapath import index as index
 from .dataflow.datapath import tree_sum as tree_sum
 from .dataflow.datapath import where as where
+from .dataflow.functions import maximum as maximum
+from .dataflow.functions import minimum as minimum
+from .dataflow.functions import sqrt as sqrt
 from .dataflow.kernel import Kernel as Kernel
 from .explore.sweeping import explore as explore
 from .kernels.conv.call import conv2d as conv2d

@@ -75,6 +75,8 @@ def _ends(value: Value, args: Sequence[tuple[int, int]]) -> list[int]:
             return [0, min(masks)]
         case "or" | "xor" if all(low >= 0 for low, _ in args):
             return [0, (1 << max(high for _, high in args).bit_length()) - 1]
+        case "div" | "mod":
+            return [0, args[0][1] if value.op == "div" else max(0, args[1][1] - 1)]
         case "bit_length":
             return [0, value.args[0].number.bits - 1]
     return []

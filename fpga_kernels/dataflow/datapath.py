@@ -11,6 +11,9 @@ one lane stands for all lanes. Equal expressions are one object, so they are com
     input       [guard]     the word at connector `attr`; with a false guard no pop, and zero
     lookup      indices...  the word that these address in the buffer at connector `attr`
     add sub mul a, b        integers wrap; floats follow IEEE 754, to nearest even
+    div         a, b        of floats, as IEEE 754; of unsigned integers, rounded down
+    mod         a, b        the remainder of unsigned integers; like `div`, 0 where `b` is
+    sqrt        a           of a float, as IEEE 754
     product     a, b        the exact product of two integers of any formats
     pair        a, b        a·b + 2¹⁵ as an int32, on one multiplier: see `times_pair`
     and or xor  a, b        on the bits of integers
@@ -18,9 +21,8 @@ one lane stands for all lanes. Equal expressions are one object, so they are com
     bit_length  a           a uint7: the bits of a signed integer, less those that repeat its sign
     lt le eq    a, b        a BOOL; false where either is NaN
     select      c, a, b     `a` where the BOOL `c` is set, else `b`
-    convert     a           integer to integer wraps; int32 to float32 and float32 to float16 round
-                            to nearest even; float32 to int32 also saturates, and takes NaN to 0;
-                            float16 to float32 is exact
+    convert     a           integer to integer wraps; all else rounds to nearest even; a float to
+                            an integer also saturates, and takes NaN to 0
     bitcast     a           each lane's bits in another format of the same width
     slice       a           lanes of `a`, from `attr` on
     concat      a, b, ...   the lanes of `a`, then those of `b`, ...
@@ -31,7 +33,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from itertools import permutations
+from typing import Any, NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -39,14 +42,29 @@ import numpy as np
 from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.formulas import as_size
-from fpga_kernels.core.numbers import BOOL, FLOAT16, FLOAT32, INT32, Number, Word, unsigned
+from fpga_kernels.core.numbers import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    Number,
+    Word,
+    unsigned,
+)
 
-_FLOAT_CONVERSIONS = {(INT32, FLOAT32), (FLOAT32, INT32), (FLOAT16, FLOAT32), (FLOAT32, FLOAT16)}
+_FLOAT_CONVERSIONS = {
+    *permutations([INT32, INT64, FLOAT32, FLOAT64], 2),
+    *permutations([FLOAT16, FLOAT32]),
+}
 PAIR, PAIR_BIAS = Number("int", 25), 1 << 15
 ON_INTEGERS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
+    "div": lambda a, b: b and a // b,
+    "mod": lambda a, b: b and a % b,
     "product": operator.mul,
     "pair": lambda a, b: a * b + PAIR_BIAS,
     "and": operator.and_,
@@ -58,6 +76,20 @@ ON_INTEGERS: dict[str, Callable[[int, int], int]] = {
     "le": operator.le,
     "eq": operator.eq,
 }
+
+
+def _lacking(name: str) -> Callable[..., NoReturn]:
+    def refuse(*_args: object) -> NoReturn:
+        raise SubsetError(
+            f"a datapath has no {name}; it has + - * / // % & | ^ ~ << >>, comparisons, abs, and "
+            "fk.sqrt, fk.minimum, fk.maximum and fk.where"
+        )
+
+    return refuse
+
+
+def _reflected(operation: Callable[[Any, Any], Any]) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: operation(as_value(other, self.number), self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +108,16 @@ class Value:
         return self
 
     def __bool__(self) -> bool:
-        raise SubsetError("a datapath value has no truth value in Python; use where() or & and |")
+        raise SubsetError(
+            "a datapath value has no truth value in Python; use where(), & and |, or minimum() "
+            "and maximum()"
+        )
+
+    def __array_ufunc__(self, function: np.ufunc, _method: str, *args: Any, **_options: Any) -> Any:
+        """NumPy calls this for its functions, and for an operator with its number on the left."""
+        if function not in _NUMPY_OPERATORS:
+            _lacking(f"numpy.{function.__name__}")()
+        return _NUMPY_OPERATORS[function](as_value(args[0], self.number), *args[1:])
 
     @property
     def number(self) -> Number:
@@ -97,6 +138,41 @@ class Value:
 
     def __mul__(self, other: Operand) -> Value:
         return _binary("mul", self, other)
+
+    def __truediv__(self, other: Operand) -> Value:
+        if not self.number.is_float:
+            raise SubsetError(f"{self.number} has no /; use //, or convert it to a float with to()")
+        return _binary("div", self, other)
+
+    def __floordiv__(self, other: Operand) -> Value:
+        return _divided("div", self, other)
+
+    def __mod__(self, other: Operand) -> Value:
+        return _divided("mod", self, other)
+
+    def __neg__(self) -> Value:
+        if not self.number.is_float:
+            return constant(0, self.number) - self
+        bits = self.bits_as(unsigned(self.number.bits))
+        return (bits ^ 1 << self.number.bits - 1).bits_as(self.number)
+
+    def __abs__(self) -> Value:
+        if not self.number.is_float:
+            return where(self < 0, -self, self) if self.number.is_signed else self
+        bits = self.bits_as(unsigned(self.number.bits))
+        return (bits & bits.number.highest >> 1).bits_as(self.number)
+
+    __radd__, __rsub__, __rmul__ = map(_reflected, (operator.add, operator.sub, operator.mul))
+    __rand__, __ror__, __rxor__ = map(_reflected, (operator.and_, operator.or_, operator.xor))
+    __rtruediv__, __rfloordiv__ = map(_reflected, (operator.truediv, operator.floordiv))
+    __rmod__ = _reflected(operator.mod)
+    __rlshift__, __rrshift__ = map(_reflected, (operator.lshift, operator.rshift))
+    __pow__ = __rpow__ = _lacking("power (**)")
+    __matmul__ = __rmatmul__ = _lacking("matrix product (@)")
+    __divmod__ = __rdivmod__ = _lacking("divmod")
+    __pos__ = _lacking("unary +")
+    __round__ = __floor__ = __ceil__ = __trunc__ = _lacking("round, floor or ceil but to()")
+    __float__ = __int__ = _lacking("float() or int() but to(), nor any function of `math`")
 
     def __and__(self, other: Operand) -> Value:
         return _binary("and", self, other)
@@ -163,7 +239,8 @@ class Value:
             return self
         if number.is_float or self.number.is_float:
             if (self.number, number) not in _FLOAT_CONVERSIONS:
-                raise SubsetError(f"no conversion from {self.number} to {number}; go by float32")
+                by = FLOAT32 if FLOAT16 in (number, self.number) else "int32 or int64"
+                raise SubsetError(f"no conversion from {self.number} to {number}; go by {by}")
         elif self.op == "const":
             return node("const", number[self.lanes], attr=_wrapped(self.attr, number))
         return node("convert", number[self.lanes], self)
@@ -198,6 +275,16 @@ class Value:
 
 
 Operand = Value | Size | float
+_NUMPY_OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+}
 _nodes: WeakValueDictionary[tuple[object, ...], Value] = WeakValueDictionary()
 
 
@@ -313,6 +400,24 @@ def _binary(op: str, left: Value, other: Operand) -> Value:
                 result = kept if fixed.attr == neutral else fixed
                 return broadcast(result, _common_lanes([left, right]))
     return _elementwise(op, number, left, right)
+
+
+def _divided(op: str, a: Value, other: Operand) -> Value:
+    """Python's // or %, on one unsigned divider. As in NumPy, a divisor of 0 gives 0."""
+    number, b = a.number, as_value(other, a.number)
+    if number.is_float:
+        raise SubsetError(f"{number} has no // or %; use /, or convert it to an integer with to()")
+    if b.op == "const" and b.attr > 0 and b.attr.bit_count() == 1:
+        result = a >> b.attr.bit_length() - 1 if op == "div" else a & b.attr - 1
+        return broadcast(result, _common_lanes([a, b]))
+    if not number.is_signed:
+        return _elementwise(op, number, a, b)
+    plain = unsigned(number.bits)
+    is_negative = ((a < 0) ^ (b < 0)) & ~a.equals(0) & ~b.equals(0)
+    divisor = abs(b).to(plain)
+    result = _elementwise(op, plain, abs(a).to(plain) - is_negative.to(plain), divisor)
+    result = where(is_negative, ~result + (divisor if op == "mod" else 0), result).to(number)
+    return where(b < 0, -result, result) if op == "mod" else result
 
 
 def _shift(op: str, value: Value, amount: Operand) -> Value:

@@ -40,6 +40,8 @@ def latency(node: Value) -> int:
         return _float_cycles(node)
     if node.op in ("mul", "product"):
         return _product_cycles(node)
+    if node.op in ("div", "mod"):
+        return node.number.bits + 1
     if node.op == "pair":
         return 1 + TRAVEL_CYCLES
     if node.op in ("shl", "shr"):
@@ -71,7 +73,7 @@ def _signed_bits(number: Number, piece: range) -> int:
 def is_float_unit(node: Value) -> bool:
     if node.op == "convert":
         return node.number.is_float or node.args[0].number.is_float
-    return node.op in ("add", "sub", "mul") and node.number.is_float
+    return node.op in ("add", "sub", "mul", "div", "sqrt") and node.number.is_float
 
 
 def power_of_two_factor(node: Value) -> tuple[int, float] | None:
@@ -88,6 +90,8 @@ def _float_cycles(node: Value) -> int:
     if node.op == "convert":
         both = node.number.is_float and node.args[0].number.is_float
         return FLOAT_RESCALE_CYCLES if both else FLOAT_INTEGER_CYCLES
+    if node.op in ("div", "sqrt"):
+        return _SIGNIFICANDS[node.number.bits].bits + (7 if node.op == "div" else 4)
     if node.op != "mul":
         return FLOAT_ADD_CYCLES
     is_rescaling = power_of_two_factor(node) is not None

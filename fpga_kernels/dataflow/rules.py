@@ -70,13 +70,14 @@ def _check_access(place: str, nest: Nest, access: Access, guarded: bool) -> None
 def _check_feedback(place: str, nest: Nest) -> None:
     """A register is ready for the next iteration, and float arithmetic takes several cycles."""
     for group in graph.same_stage_groups(nest, graph.iteration(nest)):
-        if len(group) > 1 and any(map(is_float_unit, group)):
+        slow = [each for each in group if is_float_unit(each) or each.op in ("div", "mod")]
+        if len(group) > 1 and slow:
             held = [nest.writes[node.attr].data.name for node in group if node.op == "set"]
             through = f"the register {held[0]}" if held else "a counter or the guard of a pop"
+            work = "float arithmetic" if is_float_unit(slow[0]) else "a division"
             raise DependenceError(
-                f"{place} feeds float arithmetic back through {through}, which would need its "
-                "result within one cycle; interleave 16 partial sums in a buffer, and add them "
-                "at the end"
+                f"{place} feeds {work} back through {through}, which would need its result within "
+                "one cycle; interleave 16 partial sums in a buffer, and add them at the end"
             )
 
 

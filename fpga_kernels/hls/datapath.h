@@ -82,8 +82,12 @@ FK_BITCAST(fk_float64_to_bits, double, fk_ulong)
 
 #if defined(__OPENCL_VERSION__) || defined(__OPENCL_C_VERSION__)
 #define FK_LEADING_ZEROS(bits) clz(bits)
+#define FK_SQRT32 sqrt
+#define FK_SQRT64 sqrt
 #else
 #define FK_LEADING_ZEROS(bits) __builtin_clz(bits)
+#define FK_SQRT32 __builtin_sqrtf
+#define FK_SQRT64 __builtin_sqrt
 #endif
 static inline uint fk_bit_length32(int value) {
   return 31 - FK_LEADING_ZEROS((uint)(value ^ value >> 31) << 1 | 1u);
@@ -94,14 +98,20 @@ static inline uint fk_bit_length64(fk_long value) {
   return high ? 32 + high : low ? 32 - FK_LEADING_ZEROS(low | 1u) : 0;
 }
 
-// Adding and taking away 2^23 rounds to the nearest even integer, in a form that vectorizes.
-static inline int fk_float32_to_int32(float value) {
-  const float shift = value < 0.0f ? -8388608.0f : 8388608.0f;
-  const float whole = value > -8388608.0f && value < 8388608.0f ? (value + shift) - shift : value;
-  if (whole >= 2147483648.0f) return 2147483647;
-  if (whole <= -2147483648.0f) return -2147483647 - 1;
-  return whole == whole ? (int)whole : 0;
-}
+// Adding and taking away `big`, whose last place is 1, rounds to the nearest even integer, in a form
+// that vectorizes.
+#define FK_TO_INTEGER(name, from, to, big, highest) \
+  static inline to name(from value) { \
+    const from shift = value < 0.0f ? -big : big; \
+    const from whole = value > -big && value < big ? (value + shift) - shift : value; \
+    if (whole >= (from)highest) return highest; \
+    if (whole <= (from)(-highest - 1)) return -highest - 1; \
+    return whole == whole ? (to)whole : 0; \
+  }
+FK_TO_INTEGER(fk_float32_to_int32, float, int, 8388608.0f, 2147483647)
+FK_TO_INTEGER(fk_float32_to_int64, float, fk_long, 8388608.0f, 9223372036854775807l)
+FK_TO_INTEGER(fk_float64_to_int32, double, int, 4503599627370496.0, 2147483647)
+FK_TO_INTEGER(fk_float64_to_int64, double, fk_long, 4503599627370496.0, 9223372036854775807l)
 
 // A float16 travels as its bits, since DaCe's half vectors do not work.
 static inline float fk_float16_to_float32(uint half_bits) {

@@ -79,6 +79,13 @@ def operation(value: Value, args: Sequence[str]) -> str:
         return wrapped(f"({unsigned}){args[0]} {_SIGNS[op]} ({unsigned}){args[1]}", number)
     if op in _SIGNS:
         return f"{args[0]} {_SIGNS[op]} {args[1]}"
+    if op == "sqrt":
+        return f"FK_SQRT{number.bits}({args[0]})"
+    if op == "div" and number.is_float:
+        return f"{args[0]} / {args[1]}"
+    if op in ("div", "mod"):
+        sign = "/" if op == "div" else "%"
+        return f"{args[1]} ? ({kind}){args[0]} {sign} ({kind}){args[1]} : 0"
     if op == "product":
         return f"({kind}){args[0]} * ({kind}){args[1]}"
     if op == "pair":
@@ -97,7 +104,7 @@ def operation(value: Value, args: Sequence[str]) -> str:
             return f"({kind})fk_{source}_to_bits({args[0]})"
         if number.is_float and number != FLOAT16:
             return f"fk_{number}_from_bits(({unsigned}){args[0]})"
-    elif source.is_float:
+    elif source.is_float and (not number.is_float or FLOAT16 in (source, number)):
         return f"fk_{source}_to_{number}({args[0]})"
     elif number.is_float or _holds(number, source):
         return f"({kind}){args[0]}"

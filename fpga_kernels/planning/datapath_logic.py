@@ -24,7 +24,7 @@ def count(nest: Nest, counters: Counters, parts: Parts) -> None:
         elif node.op in ("get", "set"):
             _count_registers(nest, node, parts)
         elif operators.is_float_unit(node):
-            is_fused = node.op != "mul" and not fusible.isdisjoint(node.args)
+            is_fused = node.op in ("add", "sub") and not fusible.isdisjoint(node.args)
             parts[_unit_name(node) + (" after mul" if is_fused else "")] += node.lanes
         else:
             for name, bits in _integer_parts(node, widths):
@@ -35,7 +35,7 @@ def _unit_name(node: Value) -> str:
     if node.op == "convert":
         return f"{node.args[0].number} to {node.number}"
     if node.op != "mul":
-        return f"{node.number} add"
+        return f"{node.number} {'add' if node.op == 'sub' else node.op}"
     return f"{node.number} {'rescale' if operators.power_of_two_factor(node) else 'mul'}"
 
 
@@ -76,6 +76,8 @@ def _integer_parts(node: Value, widths: dict[Value, int]) -> list[tuple[str, int
                 return [("adder bit", (a.bits + 2 * b.bits) // 2)]
             later_tiles = operators.tiles(a, b, node.number.bits)[1:]
             return [("adder bit", sum(len(i) + len(j) for i, j in later_tiles))]
+        case "div" | "mod":
+            return [(kind, node.number.bits * widest) for kind in ("adder bit", "mux bit")]
         case "bit_length":
             return [("shifter bit", 2 * widest)]
         case "pop" if variables:

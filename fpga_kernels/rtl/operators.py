@@ -25,7 +25,7 @@ from fpga_kernels.dataflow.operators import (
     latency,
     power_of_two_factor,
 )
-from fpga_kernels.rtl import floats, products
+from fpga_kernels.rtl import floats, products, recurrences
 from fpga_kernels.rtl.logic import resized
 from fpga_kernels.rtl.stages import Stages
 from fpga_kernels.rtl.units import Unit
@@ -51,6 +51,13 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "le": lambda a, b: floats.less(a, b) | floats.equal(a, b),
     "eq": floats.equal,
 }
+_FLOAT_UNITS: dict[str, Callable[..., Bits]] = {
+    "add": floats.add,
+    "sub": floats.subtract,
+    "mul": floats.multiply,
+    "div": recurrences.divide,
+    "sqrt": recurrences.square_root,
+}
 
 
 def lower(m: Module, node: Value, args: Sequence[Lanes], enable: Bits) -> Lanes:
@@ -59,6 +66,10 @@ def lower(m: Module, node: Value, args: Sequence[Lanes], enable: Bits) -> Lanes:
         unit, positions = _float_unit(node)
         operands = _by_lane(node, [args[position] for position in positions])
         return [unit.add_to(m, lane, enable) for lane in operands]
+    if node.op in ("div", "mod"):
+        divide = partial(recurrences.divide_unsigned, remainder=node.op == "mod")
+        unit = Unit(f"{node.number}_{node.op}", latency(node), node.number.bits, divide)
+        return [unit.add_to(m, lane, enable) for lane in _by_lane(node, args)]
     stages = Stages(m, enable)
     if node.op in ("mul", "product"):
         return [_fit(lane, node.number) for lane in _lower_product(stages, node, args)]
@@ -67,7 +78,7 @@ def lower(m: Module, node: Value, args: Sequence[Lanes], enable: Bits) -> Lanes:
 
 def lower_now(node: Value, args: Sequence[Lanes]) -> Lanes:
     """A node's result in the same cycle. Floats can be compared and moved, but no more."""
-    if is_float_unit(node):
+    if is_float_unit(node) or node.op in ("div", "mod"):
         raise SubsetError(f"{node} takes several cycles, so no counter can depend on it")
     if node.op == "const":
         return [_fit(Const(node.attr), node.number)] * node.lanes
@@ -157,7 +168,7 @@ def _lower_product(stages: Stages, node: Value, args: Sequence[Lanes]) -> Lanes:
 def _float_unit(node: Value) -> tuple[Unit, Sequence[int]]:
     """The unit for one lane of a node, and the positions of the arguments that it takes."""
     number, bits, source = node.number, node.number.bits, node.args[0].number
-    name, positions = f"{number}_{node.op}", [0, 1]
+    name, positions = f"{number}_{node.op}", list(range(len(node.args)))
     build: Callable[..., Bits]
     if node.op == "convert":
         name, positions, build = f"{source}_to_{number}", [0], _converter(source, number)
@@ -167,7 +178,7 @@ def _float_unit(node: Value) -> tuple[Unit, Sequence[int]]:
         power = math.frexp(factor)[1] - 1
         build = partial(floats.rescale, bits=bits, power=power, negative=factor < 0)
     else:
-        build = {"add": floats.add, "sub": floats.subtract, "mul": floats.multiply}[node.op]
+        build = _FLOAT_UNITS[node.op]
     return Unit(name, latency(node), bits, build), positions
 
 

@@ -1,21 +1,25 @@
 """The IEEE units against NumPy, bit for bit."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 from support.datapath_reference import assert_same, evaluate
 from support.operator_bench import Bench
 from support.random_datapaths import operands
 
-from fpga_kernels import FLOAT16, FLOAT32, FLOAT64, INT32
+from fpga_kernels import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, sqrt
 from fpga_kernels.dataflow import datapath as dp
 
 SINGLES, DOUBLES = (dp.node("input", number[2], attr="x") for number in (FLOAT32, FLOAT64))
 HALF, INTEGER = (dp.node("input", number[1], attr="x") for number in (FLOAT16, INT32))
-LEAVES = [SINGLES, DOUBLES, HALF, INTEGER]
+LONG = dp.node("input", INT64[1], attr="x")
+LEAVES = [SINGLES, DOUBLES, HALF, INTEGER, LONG]
 
 
 def arithmetic(a, b):
     units = {"add": a + b, "sub": a - b, "mul": a * b, "lt": a < b, "le": a <= b, "eq": a.equals(b)}
+    units |= {"div": a / b, "sqrt": sqrt(a)}
     return {f"{a.number} {name}": unit for name, unit in units.items()}
 
 
@@ -24,8 +28,10 @@ UNITS = {
     **arithmetic(DOUBLES[0], DOUBLES[1]),
     **{f"float32 times {k}": SINGLES[0] * k for k in (-1.0, 4.0, 0.5, 2.0**100, -(2.0**-140))},
     **{f"float64 times {k}": dp.constant(k, FLOAT64) * DOUBLES[0] for k in (-2.0, 0.125)},
-    "int32 to float32": INTEGER.to(FLOAT32),
-    "float32 to int32": SINGLES[0].to(INT32),
+    **{
+        f"{a.number} to {b.number}": a.to(b.number)
+        for a, b in permutations([INTEGER, LONG, SINGLES[0], DOUBLES[0]], 2)
+    },
     "float16 to float32": HALF.to(FLOAT32),
     "float32 to float16": SINGLES[0].to(FLOAT16),
 }

@@ -8,6 +8,9 @@ _UFUNCS = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
+    "div": lambda a, b: a / b if a.dtype.kind == "f" else a // b,
+    "mod": np.mod,
+    "sqrt": np.sqrt,
     "product": np.multiply,
     "pair": lambda a, b: a * b + 2**15,
     "and": np.bitwise_and,
@@ -98,5 +101,6 @@ def _convert(values, number):
         return values.astype(number.dtype)
     if values.dtype.kind == "f":
         nearest = np.nan_to_num(np.rint(values.astype(np.float64)))
-        return np.clip(nearest, number.lowest, number.highest).astype(number.dtype)
+        whole = np.maximum(nearest, number.lowest).astype(number.dtype)
+        return np.where(nearest >= number.highest, number.dtype.type(number.highest), whole)
     return from_bits(values.astype(np.uint64), number)
