@@ -10,6 +10,7 @@ PARTS = (
     "whole_chip",
     "dram",
     "gemv_cycles",
+    "dace_programs",
     "conv_cycles",
     "training",
     "resnet18",

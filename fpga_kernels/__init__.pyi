@@ -32,6 +32,7 @@ from .dataflow.functions import minimum as minimum
 from .dataflow.functions import sqrt as sqrt
 from .dataflow.kernel import Kernel as Kernel
 from .explore.sweeping import explore as explore
+from .frontend.regular.transformation import ToDataflow as ToDataflow
 from .kernels.conv.call import conv2d as conv2d
 from .kernels.conv.call import matmul as matmul
 from .kernels.conv.epilogues import Residual as Residual
@@ -81,13 +82,13 @@ from .runtime.compiled import CompiledSdfg as CompiledSdfg
 from .runtime.compiled import compile as compile
 from .runtime.export import export as export
 from .runtime.export import synthesize as synthesize
-from .runtime.own import cost as cost
 from .runtime.pages import save_plot as save_plot
 from .runtime.pages import save_report as save_report
 from .runtime.rtl import count_resources as count_resources
 from .runtime.rtl import save_verilog as save_verilog
 from .runtime.sdfgs import build_sdfg as build_sdfg
 from .runtime.sdfgs import save_sdfg as save_sdfg
+from .runtime.subjects import cost as cost
 from .synthesis.reports import read_report as read_report
 
 __version__: str

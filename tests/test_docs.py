@@ -21,6 +21,7 @@ WHOLE_EXAMPLES = [
     *(f"docs/{name}.md" for name in ("explore", "software-emulation", "training", "winograd")),
     "docs/new-kernel.md",
     "docs/gemm.md",
+    "docs/dace.md",
 ]
 NEEDS_MORE = re.compile(r"\.onnx|\.xml|--mode board|--tune|--dy|\.npy.*--layout")
 
@@ -90,7 +91,8 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = blocks(ROOT / page, "python")
     assert examples
-    exec("\n".join(examples), {})
+    Path("example.py").write_text("\n".join(examples))  # DaCe reads a program's source.
+    runpy.run_path("example.py")
 
 
 def test_the_example_kernel_runs_on_every_target(capsys):

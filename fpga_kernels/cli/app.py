@@ -15,6 +15,7 @@ from fpga_kernels.cli.gemm import gemm
 from fpga_kernels.cli.gemv import gemv
 from fpga_kernels.cli.onnx import onnx
 from fpga_kernels.cli.report import report
+from fpga_kernels.cli.sdfg import sdfg
 
 app = typer.Typer(
     cls=Commands,
@@ -27,6 +28,7 @@ app.command(cls=SizedCommand)(gemv)
 app.command(cls=SizedCommand)(gemm)
 app.command(cls=SizedCommand)(conv)
 app.command()(onnx)
+app.command()(sdfg)
 app.command(cls=SizedCommand)(explore)
 app.command()(report)
 app.command()(devices)

@@ -129,11 +129,8 @@ def _report(
         extra |= {"resources": cells} if "resources" in options else {}
         print(as_json(result.to_dict() | written | extra))
     else:
-        print(
-            model_text(
-                result, notes + lines + outputs.written_lines(written), all_nodes="nodes" in options
-            )
-        )
+        notes = notes + lines + outputs.written_lines(written)
+        print(model_text(result, notes, all_nodes="nodes" in options, details="details" in options))
     if is_wrong:
         outputs.fail(model_verdict(result), options)
     outputs.check_cells(plans, cells)

@@ -1,4 +1,4 @@
-"""What the gemv, conv and onnx commands can write beside a result, and the checks before a run."""
+"""What the commands that run kernels can write beside a result, and the checks before a run."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -12,7 +12,8 @@ from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.files import check_outputs, claim_input, claim_output
 from fpga_kernels.core.options import PATH, SWITCH, TEXT, Option, declared, flag, picked
 from fpga_kernels.planning.plan import Plan
-from fpga_kernels.reports.terminal import Line
+from fpga_kernels.reports.figures import as_json, plan_figures
+from fpga_kernels.reports.terminal import Line, labelled, plan_lines
 from fpga_kernels.runtime import modes, sdfgs
 from fpga_kernels.runtime.calls import CallOptions, mode_of
 from fpga_kernels.synthesis.counts import require_within
@@ -38,6 +39,9 @@ class RunOptions(CallOptions, SynthesisOptions, total=False):
     verilog: Annotated[Path, output(PATH, "FILE.v", "Write our RTL, as an AXI core.")]
     resources: Annotated[bool, output(SWITCH, help="Count our RTL's cells with Yosys.")]
     report: Annotated[Path, output(PATH, "FILE.html", "Write a page with plots.")]
+    details: Annotated[
+        bool, output(SWITCH, help="hw-emu: list each element's cycles, and each FIFO.")
+    ]
     json: Json
 
 
@@ -50,6 +54,8 @@ def check_options(options: RunOptions, **of_a_run: object) -> None:
         _claim_bitstream(bitstream)
     of_the_mode = modes.checked_options(*mode_of(options), flag)
     synthesis = [declared(SynthesisOptions)[n].flag for n in picked(SynthesisOptions, options)]
+    if "details" in options and options.get("mode") != "hw-emu":
+        raise InputError("--details lists what hardware emulation counts; use --mode hw-emu")
     if "products" in options and "build" not in options:
         raise InputError("--products needs --build; give both, or neither")
     if synthesis and not synthesizes(options):
@@ -57,6 +63,7 @@ def check_options(options: RunOptions, **of_a_run: object) -> None:
     for folder in filter(None, (options.get("export"), options.get("products"))):
         claim_output(folder, "--export or --products")
     needing = [flag(name) for name, value in (of_the_mode | of_a_run).items() if value is not None]
+    needing += ["--details"] if "details" in options else []
     if "plan_only" in options and (idle := needing + synthesis[::-1]):
         raise InputError(f"{idle[0]} needs a run, and --plan-only makes none; drop one")
     check_files(options, "save_sdfg", "verilog", "report", "vcd")
@@ -93,6 +100,21 @@ def export_and_build(
         return written | {"products": list(map(str, built))}
     export(folder, **settings)
     return written
+
+
+def show_plan(plan: Plan, options: RunOptions) -> tuple[dict[str, Any], list[Line]]:
+    """Do all that needs no run. Gives Yosys's counts, if asked for: as figures, and as lines."""
+    write_builds([plan], options)
+    cells, notes = count_cells([plan], options)
+    counts = {"resources": cells[0]} if cells else {}
+    if "plan_only" in options:
+        write_report(plan, [plan], options)
+        if "json" in options:
+            print(as_json(plan_figures(plan) | counts))
+        else:
+            print(labelled(plan_lines(plan) + notes))
+    check_cells([plan], cells)
+    return counts, notes
 
 
 def write_builds(plans: Sequence[Plan], options: RunOptions) -> Written:

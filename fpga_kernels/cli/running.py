@@ -1,4 +1,4 @@
-"""What the gemv and conv commands do once they have a problem: plan, run, check and report."""
+"""What a kernel's command does once it has a problem: plan, run, check and report."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ from fpga_kernels.core.progress import step
 from fpga_kernels.core.tensors import save_tensor
 from fpga_kernels.planning.plan import Plan
 from fpga_kernels.reports import terminal
-from fpga_kernels.reports.figures import as_json, plan_figures
+from fpga_kernels.reports.figures import as_json
 from fpga_kernels.runtime import compiled
 from fpga_kernels.runtime.calls import mode_of
 from fpga_kernels.runtime.executor import COPIES
@@ -61,16 +61,7 @@ def run_problem(
     if "plan_only" not in options:
         _require_memory(problem, given)
     plan = make_plan()
-    outputs.write_builds([plan], options)
-    cells, notes = outputs.count_cells([plan], options)
-    counts = {"resources": cells[0]} if cells else {}
-    if "plan_only" in options:
-        outputs.write_report(plan, [plan], options)
-        if "json" in options:
-            print(as_json(plan_figures(plan) | counts))
-        else:
-            print(terminal.labelled(terminal.plan_lines(plan) + notes))
-    outputs.check_cells([plan], cells)
+    counts, notes = outputs.show_plan(plan, options)
     if "plan_only" in options:
         return
     written = _synthesize(plan, options, operands=given, seed=seed)
@@ -86,7 +77,7 @@ def run_problem(
     if "json" in options:
         print(as_json(result.to_dict() | counts | written))
     else:
-        print(terminal.result_text(result, notes))
+        print(terminal.result_text(result, notes, details="details" in options))
     if not result.verify():
         outputs.fail(terminal.verdict_text(result.verify()), options)
 

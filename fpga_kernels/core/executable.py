@@ -142,7 +142,7 @@ class Executable(ABC):
         buffers = tuple(buffer for _, buffer in bound)
         self._hold(self.reserved + buffers, {*self.reserved, *carried})
         for binding, buffer in bound:
-            if buffer not in carried and binding.port.writes:
+            if buffer not in carried and binding.port.writes and not binding.port.updates:
                 self.discard(buffer)
             elif buffer not in carried and binding.array is not None:
                 self.send(buffer, binding.array)

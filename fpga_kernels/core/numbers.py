@@ -9,14 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Kind = Literal["float", "int", "uint"]
+_KINDS: dict[str, Kind] = {"f": "float", "i": "int", "u": "uint"}
 
 
 @dataclass(frozen=True)
 class Number:
     """An IEEE float, or an integer of any width from 1 to 64 bits."""
 
-    kind: Literal["float", "int", "uint"]
+    kind: Kind
     bits: int
+
+    @staticmethod
+    def of(dtype: np.dtype[Any]) -> Number:
+        """That of one of NumPy's floats or integers."""
+        return Number(_KINDS[dtype.kind], 8 * dtype.itemsize)
 
     def __str__(self) -> str:
         return f"{self.kind}{self.bits}"

@@ -29,6 +29,8 @@ class Port:
     """The array's length, as a formula of the scalars."""
     writes: bool
     bank: int = 0
+    updates: bool = False
+    """Whether an output starts as the host's array, so that what is not written stays."""
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,14 @@ class Argument:
 
 
 @dataclass(frozen=True)
+class KernelSource:
+    """A Xilinx kernel, under the name of its top function."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Sources:
     """A kernel's source for one vendor, and the host code that launches it.
 
@@ -45,10 +53,19 @@ class Sources:
     init_arguments: tuple[Argument, ...]
     call_arguments: tuple[Argument, ...]
     """Those of `__program_NAME`, after the handle."""
+    other_kernels: tuple[KernelSource, ...] = ()
+    is_whole: bool = False
+    """Whether the host code is a user's whole SDFG, which needs DaCe's own headers. Then a port is
+    an array of the host, and that code makes the device's buffers and copies itself."""
 
     @property
     def build_id(self) -> str:
-        return hashlib.sha256(self.kernel.encode()).hexdigest()[:16]
+        texts = "".join(kernel.text for kernel in self.kernels)
+        return hashlib.sha256(texts.encode()).hexdigest()[:16]
+
+    @property
+    def kernels(self) -> tuple[KernelSource, ...]:
+        return KernelSource(self.kernel_name, self.kernel), *self.other_kernels
 
     @property
     def call_scalars(self) -> list[str]:
@@ -64,6 +81,7 @@ class Sources:
     def files(self) -> dict[str, str]:
         """The text of each source file, by name."""
         files = {self.kernel_file: self.kernel, "host.cpp": self.host, "link.cfg": self.link_config}
+        files |= {f"kernel_{kernel.name}.cpp": kernel.text for kernel in self.other_kernels}
         return {name: text for name, text in files.items() if text}
 
     def save(self, folder: Path) -> None:

@@ -32,6 +32,8 @@ class Verdict:
     """Of the wrong elements, the one that is furthest beyond its tolerance."""
     advice: str = ""
     """A likely cause of the wrong elements and its remedy, if one is known."""
+    reference: str = "NumPy"
+    """What the result was held against. It is empty if there was nothing."""
 
     @property
     def verified(self) -> bool:
@@ -48,15 +50,19 @@ def judge(problem: Problem, outputs: Outputs, expected: Expected) -> Verdict:
     for name, wanted in extras.items():
         if name not in outputs.extras:
             raise RunError(f"the plan gave no {name}")
-        found = compare(outputs.extras[name], wanted, problem.macs)
-        verdict = replace(
-            verdict,
-            elements=verdict.elements + found.elements,
-            wrong=verdict.wrong + found.wrong,
-            worst=verdict.worst or (found.worst and replace(found.worst, output=name)),
-            advice=verdict.advice if verdict.wrong else found.advice,
-        )
+        verdict = joined(verdict, name, compare(outputs.extras[name], wanted, problem.macs))
     return verdict
+
+
+def joined(verdict: Verdict, name: str, found: Verdict) -> Verdict:
+    """A verdict, with that on a further output."""
+    return replace(
+        verdict,
+        elements=verdict.elements + found.elements,
+        wrong=verdict.wrong + found.wrong,
+        worst=verdict.worst or (found.worst and replace(found.worst, output=name)),
+        advice=verdict.advice if verdict.wrong else found.advice,
+    )
 
 
 @np.errstate(all="ignore")
@@ -76,7 +82,7 @@ def compare(output: Array, expected: Expected, macs: int) -> Verdict:
         at = wrong[np.argmax(errors[wrong] - tolerances[wrong])]
         index = tuple(map(int, np.unravel_index(at, output.shape)))
         worst = Miss(index, values[at].item(), wanted[at].item(), float(tolerances[at]))
-    largest = float(errors.max())
+    largest = float(errors.max(initial=0))
     # Scaled, so that the squares of large errors do not overflow.
     norm = largest * float(np.linalg.norm(errors / largest)) if 0 < largest < np.inf else largest
     advice = expected.advice if worst else ""

@@ -466,6 +466,9 @@ class Datapath:
     start_symbols: tuple[str, ...] = ()
     """The symbols in the counters' first values, which DaCe would not see as used."""
     paces: Mapping[str, Pace] = field(default_factory=dict)
+    is_proved: bool = False
+    """Whether it was read from C that was printed after the proof of its dependences. That C
+    lacks the counters' ranges, on which the proof rested."""
 
     def __deepcopy__(self, _memo: object) -> Datapath:
         return self

@@ -4,7 +4,7 @@ The proof takes the addresses' strides, so its cost does not grow with the itera
 on run-time symbols becomes a `Requirement`, to be checked at each launch.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -21,8 +21,9 @@ from fpga_kernels.core.expressions import (
     names_in,
     substituted,
 )
+from fpga_kernels.core.intervals import Interval, index_interval, interval
 from fpga_kernels.core.signature import Requirement
-from fpga_kernels.dataflow.program import Buffer, Element, Nest
+from fpga_kernels.dataflow.program import Buffer, Element, Nest, Range, within_loops
 
 Claim = list[Size]
 """It holds if any of these is zero or more."""
@@ -44,20 +45,44 @@ def requirements(elements: Sequence[Element], symbols: set[str]) -> tuple[Requir
     """What each launch must satisfy. Raises DependenceError for what none could."""
     found = []
     for element in elements:
-        for nest in element.nests():
-            for reuse in _reuses(nest):
-                buffer = reuse.buffer
+        for loops, nest in within_loops(element.body):
+            for buffer, claim in open_claims(nest, loops):
                 message = (
                     f"{element.name}: state '{nest.label}' may read a word of {buffer.name} less "
                     f"than {buffer.latency_cycles} iterations after writing it; lengthen the "
                     "innermost loop, or interleave partial sums"
                 )
-                for claim in _unproved(nest, reuse, buffer.latency_cycles):
-                    margins = [m for m in claim if isinstance(m, Expr) and m.names <= symbols]
-                    if not margins:
-                        raise DependenceError(message)
+                margins = [m for m in claim if isinstance(m, Expr) and m.names <= symbols]
+                if margins:
                     found.append(Requirement(" or ".join(f"{m} >= 0" for m in margins), message))
+                elif not nest.datapath.is_proved:
+                    raise DependenceError(message)
     return tuple(dict.fromkeys(found))
+
+
+def open_claims(nest: Nest, loops: Sequence[Range]) -> Iterator[tuple[Buffer, Claim]]:
+    """What a nest's safety rests on, and does not hold in every turn of the loops around it."""
+    known: dict[str, Interval] = {}
+    for span in loops:
+        known[span.name] = index_interval(span.start, span.stop, known)
+    for reuse in _reuses(nest):
+        for claim in _unproved(nest, reuse, reuse.buffer.latency_cycles):
+            if all(interval(margin, known).low < 0 for margin in claim):
+                yield reuse.buffer, claim
+
+
+def is_one_to_one(steps: Iterable[tuple[Size, Size]]) -> bool:
+    """Whether loops of these (stride, extent) are known to meet each address only once."""
+    moving = [(stride, extent) for stride, extent in steps if extent != 1]
+    if len(moving) == 1:
+        return isinstance(moving[0][0], int) and moving[0][0] != 0
+    known = [(abs(s), n) for s, n in moving if isinstance(s, int) and isinstance(n, int)]
+    reach = 0
+    for stride, extent in sorted(known):
+        if stride <= reach:
+            return False
+        reach += stride * (extent - 1)
+    return len(known) == len(moving)
 
 
 def distances(nest: Nest) -> dict[str, int | None]:
@@ -90,6 +115,8 @@ def _reuses(nest: Nest) -> Iterator[_Reuse]:
 
 
 def _unproved(nest: Nest, reuse: _Reuse, distance: int) -> list[Claim]:
+    if nest.is_one_iteration:  # It drains before the next.
+        return []
     if reuse.is_accumulator:
         claims = _far_apart(nest, reuse.source, distance)
     else:
@@ -101,6 +128,8 @@ def _far_apart(nest: Nest, address: Size, distance: int) -> Iterator[Claim]:
     """An accumulator: each run of the innermost loop is long, or lies beyond the run before."""
     ranges = [span for span in nest.ranges if span.extent != 1]
     stride, _ = affine(address, (span.name for span in ranges))
+    if is_one_to_one((stride[span.name], span.extent) for span in ranges):
+        return
     while ranges and stride[ranges[-1].name] != 1:
         yield [1 - ranges.pop().extent]
     if not ranges:

@@ -145,9 +145,13 @@ class Kernel:
         *,
         bank: int = 0,
         fifo_words: int = PORT_FIFO_WORDS,
+        updates: bool = False,
     ) -> Array:
-        """An off-chip tensor, which the SDFG's state `finalize` copies to the host."""
-        return self._tensor(name, word, words, bank, fifo_words, writes=True)
+        """An off-chip tensor, which the SDFG's state `finalize` copies to the host.
+
+        One that `updates` is copied to the device first, so the words that are not written stay.
+        """
+        return self._tensor(name, word, words, bank, fifo_words, writes=True, updates=updates)
 
     def frame(self, name: str, words: Mapping[str, Word]) -> Frame:
         """Tell the host that the tensor `name` holds these words, in beats of the bus."""
@@ -181,12 +185,30 @@ class Kernel:
         return self._open_element.open_nest()
 
     def _tensor(
-        self, name: str, word: Word, words: Size, bank: int, fifo_words: int, *, writes: bool
+        self,
+        name: str,
+        word: Word,
+        words: Size,
+        bank: int,
+        fifo_words: int,
+        *,
+        writes: bool,
+        updates: bool = False,
     ) -> Array:
         parts, offset_bytes = [], 0
         for part in named_parts(name, word, self._bus_bytes):
             parts.append(
-                Offchip(*part, fifo_words, as_size(words), writes, bank, name, offset_bytes)
+                Offchip(
+                    part[0],
+                    part[1],
+                    fifo_words,
+                    as_size(words),
+                    writes,
+                    bank,
+                    name,
+                    offset_bytes,
+                    updates,
+                )
             )
             offset_bytes += part[1].bytes
         return Array(word, parts, self._open_nest)

@@ -28,7 +28,7 @@ def listing(program: Program) -> str:
         lines.append(
             f"  {'output' if array.writes else 'input'} {array.name}: {array.word}[{array.words}],"
             f" byte {array.offset_bytes} of {array.tensor}, bank {array.bank},"
-            f" FIFO of {array.depth_words}"
+            f" FIFO of {array.depth_words}{', updated' if array.updates else ''}"
         )
     lines += [f"  stream {s.name}: {s.word}, FIFO of {s.depth_words}" for s in program.streams]
     for element in program.elements:

@@ -1,5 +1,6 @@
 """The SDFG node that carries a datapath, and the DaCe types that carry its words."""
 
+import re
 from typing import Any
 
 import dace
@@ -38,9 +39,10 @@ class DatapathNode(dace.nodes.LibraryNode):
 
 
 def dace_name(name: str) -> str:
-    """A symbol's name in the SDFG. DaCe parses with SymPy, where `group` and others are taken."""
+    """A symbol's name in the SDFG. DaCe parses with SymPy, where `group` and others are taken,
+    and a printed datapath has variables of its own."""
     is_taken = hasattr(sympy, name) and name not in dace.symbolic._sympy_clash
-    return f"{name}_" if is_taken else name
+    return f"{name}_" if is_taken or re.fullmatch(r"t\d+", name) else name
 
 
 def is_packed(word: Word) -> bool:

@@ -79,6 +79,8 @@ class Offchip(Fifo):
     tensor: str
     offset_bytes: int
     """Where its lanes lie in the tensor's words."""
+    updates: bool = False
+    """Whether an output starts as the host's array, so that what is not written stays."""
 
     @property
     def burst_words(self) -> int:
@@ -87,7 +89,17 @@ class Offchip(Fifo):
     @property
     def port(self) -> Port:
         where = self.name, self.tensor, self.offset_bytes
-        return Port(*where, self.word.bytes, str(self.words), self.writes, self.bank)
+        return Port(*where, self.word.bytes, str(self.words), self.writes, self.bank, self.updates)
+
+
+class Argument(NamedTuple):
+    """The array of a call that a tensor is a copy of. Several tensors may have the same."""
+
+    name: str
+    shape: tuple[int, ...] = ()
+    """Of one that the call makes and returns."""
+    is_raw: bool = False
+    """Whether the format of its lanes is unknown, so that any array of as many bytes will do."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +166,10 @@ class Nest:
         return [*self.reads.values(), *self.writes.values()]
 
     @property
+    def is_one_iteration(self) -> bool:
+        return all(span.extent == 1 for span in self.ranges)
+
+    @property
     def has_state(self) -> bool:
         """Whether it has buffers or counters. Then one pass must drain before the next starts."""
         return bool(self.counters) or any(isinstance(a.data, Buffer) for a in self.accesses)
@@ -202,7 +218,7 @@ class Element:
     def walks(self) -> dict[Offchip, Walk]:
         return {
             access.data: Walk(loops, nest, access.index[0])
-            for loops, nest in _within_loops(self.body)
+            for loops, nest in within_loops(self.body)
             for access in nest.accesses
             if isinstance(access.data, Offchip)
         }
@@ -228,6 +244,8 @@ class Program:
     """The range of each symbol that declares one. Every launch is checked against it."""
     frames: Mapping[str, Frame] = field(default_factory=dict)
     """How the host lays words out in the beats of a tensor. It is no part of the hardware."""
+    arguments: Mapping[str, Argument] = field(default_factory=dict)
+    """For each tensor that is not simply the call's array of its own name."""
 
     @cached_property
     def fifos(self) -> tuple[Stream | Offchip, ...]:
@@ -297,15 +315,15 @@ def onchip_bytes(memories: Iterable[Memory]) -> int:
 
 
 def nests_of(body: Body) -> Iterator[Nest]:
-    return (nest for _, nest in _within_loops(body))
+    return (nest for _, nest in within_loops(body))
 
 
-def _within_loops(body: Body, *loops: Range) -> Iterator[tuple[tuple[Range, ...], Nest]]:
+def within_loops(body: Body, *loops: Range) -> Iterator[tuple[tuple[Range, ...], Nest]]:
     for block in body:
         if isinstance(block, Nest):
             yield loops, block
         else:
-            yield from _within_loops(block.body, *loops, block.range)
+            yield from within_loops(block.body, *loops, block.range)
 
 
 def scalars_of(body: Body) -> dict[str, str]:

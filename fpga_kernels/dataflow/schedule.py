@@ -154,6 +154,7 @@ class _Scheduler:
         wanted = {
             load: self.unit[store].stage + 1 - buffer.latency_cycles
             for load, (buffer, store) in self.updated.items()
+            if not self.nest.is_one_iteration
         }
         return {load: stage for load, stage in wanted.items() if self.unit[load].stage < stage}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -19,6 +20,7 @@ from fpga_kernels.dataflow.node import DEVICE_SUFFIX, DatapathNode, dace_name, s
 from fpga_kernels.dataflow.program import (
     PORT_FIFO_WORDS,
     Access,
+    Argument,
     Body,
     Buffer,
     Element,
@@ -36,11 +38,7 @@ _SCOPE_AND_DATA = (dace.nodes.AccessNode, dace.nodes.MapEntry, dace.nodes.MapExi
 
 def read(sdfg: dace.SDFG) -> Program:
     """The SDFG as plain records. Raises SubsetError, with the node and the reason."""
-    elements = tuple(map(_Reader(sdfg).element, _element_nodes(sdfg)))
-    banks = (array.location.get("memorytype") for array in sdfg.arrays.values())
-    memory = next(filter(None, banks), "DDR")
-    constants = dict(sdfg.constants)
-    return rules.checked(Program(sdfg.name, elements, memory, constants, bounds=bounds_of(sdfg)))
+    return Reader(sdfg).program()
 
 
 def bounds_of(sdfg: dace.SDFG) -> Bounds:
@@ -50,7 +48,7 @@ def bounds_of(sdfg: dace.SDFG) -> Bounds:
     return {n: Interval(int(notes[f"lowest {n}"]), int(notes[f"highest {n}"])) for n in names}
 
 
-def _our_name(name: str) -> str:
+def our_name(name: str) -> str:
     """The inverse of `dace_name`."""
     return name[:-1] if dace_name(name[:-1]) == name else name
 
@@ -87,11 +85,23 @@ def _in_sequence(region: ControlFlowRegion) -> Iterator[Any]:
     _refuse(region, "its states form a cycle; use a counted LoopRegion")
 
 
-class _Reader:
+class Reader:
     def __init__(self, sdfg: dace.SDFG) -> None:
         self.sdfg = sdfg
         self.shared: dict[str, Stream | Offchip] = {}
         self.buffers: dict[str, Buffer] = {}
+
+    def program(self) -> Program:
+        sdfg = self.sdfg
+        elements = tuple(map(self.element, _element_nodes(sdfg)))
+        notes = [array.location for array in sdfg.arrays.values()]
+        memory = next((each["memorytype"] for each in notes if "memorytype" in each), "DDR")
+        listed = {n["tensor"]: json.loads(n["argument"]) for n in notes if "argument" in n}
+        arguments = {
+            t: Argument(name, tuple(shape), raw) for t, (name, shape, raw) in listed.items()
+        }
+        stated = sdfg.name, elements, memory, dict(sdfg.constants)
+        return rules.checked(Program(*stated, bounds=bounds_of(sdfg), arguments=arguments))
 
     def element(self, node: dace.nodes.NestedSDFG) -> Element:
         if any(name != str(value) for name, value in node.symbol_mapping.items()):
@@ -113,7 +123,7 @@ class _Reader:
     def expression(self, value: Any) -> Size:
         """With specialized symbols replaced."""
         constants = self.sdfg.constants
-        return as_size(value, lambda name: as_size(constants.get(name, symbol(_our_name(name)))))
+        return as_size(value, lambda name: as_size(constants.get(name, symbol(our_name(name)))))
 
     def loop_range(self, loop: LoopRegion) -> Range:
         name = loop.loop_variable
@@ -124,7 +134,7 @@ class _Reader:
             )
             test = re.fullmatch(rf"\({name} < (.*)\)", loop.loop_condition.as_string)
             if test and step == self.expression(name) + 1:
-                return Range(_our_name(name), start, self.expression(test[1]))
+                return Range(our_name(name), start, self.expression(test[1]))
         _refuse(loop, "a loop counts up by one while its index is below a bound")
 
     def nest(self, state: dace.SDFGState) -> Nest:
@@ -139,12 +149,12 @@ class _Reader:
         if scope.unroll or any(step != 1 for _, _, step in scope.range):
             _refuse(scope, "a nest is pipelined and counts by one; use lanes to unroll")
         ranges = tuple(
-            Range(_our_name(name), self.expression(start), self.expression(last) + 1)
+            Range(our_name(name), self.expression(start), self.expression(last) + 1)
             for name, (start, last, _) in zip(scope.params, scope.range, strict=True)
         )
         path = body.datapath
         if {*body.in_connectors, *body.out_connectors} != {*path.inputs, *path.outputs}:
-            _refuse(body, "its connectors are not its datapath's; DaCe's own save() drops that")
+            _refuse(body, "its connectors are not its datapath's; save it with fk.save_sdfg")
         computed = path.addresses()
         reads = {
             name: self.access(state, edge.data, path.word(name), name in computed)
@@ -162,7 +172,7 @@ class _Reader:
                 scope, "off-chip access needs a plain map with no counter, or there is no burst"
             )
         starts = scope.additional_iterators if flat else {}
-        counters = {_our_name(name): self.expression(start) for name, start in starts.items()}
+        counters = {our_name(name): self.expression(start) for name, start in starts.items()}
         reads, writes = {n: reads[n] for n in path.inputs}, {n: writes[n] for n in path.outputs}
         return Nest(state.label, ranges, counters, path, reads, writes)
 
@@ -207,17 +217,16 @@ class _Reader:
         if outer is None or outer.storage != dace.StorageType.FPGA_Global or host_name == name:
             _refuse(state, f"{name} is neither a single stream nor an array's FPGA_Global copy")
         notes = self.sdfg.arrays[host_name].location
+        copies = [(s, n) for s in self.sdfg.states() for n in s.data_nodes() if n.data == host_name]
+        writes = any(state.in_degree(node) for state, node in copies)
         return Offchip(
             host_name,
             word,
             depth_words=int(notes.get("fifo_words", PORT_FIFO_WORDS)),
             words=self.expression(outer.total_size),
-            writes=any(node.data == host_name for node in _written(self.sdfg)),
+            writes=writes,
             bank=int(outer.location.get("bank", 0)),
             tensor=notes.get("tensor", host_name),
             offset_bytes=int(notes.get("offset_bytes", 0)),
+            updates=writes and any(state.out_degree(node) for state, node in copies),
         )
-
-
-def _written(sdfg: dace.SDFG) -> Iterator[dace.nodes.AccessNode]:
-    return (node for state in sdfg.states() for node in state.data_nodes() if state.in_degree(node))

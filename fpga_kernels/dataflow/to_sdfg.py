@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from functools import reduce
 from typing import Any
 
@@ -15,6 +16,7 @@ from fpga_kernels.core.expressions import OPERATIONS, Kind, Size
 from fpga_kernels.dataflow.nest import Part
 from fpga_kernels.dataflow.node import DEVICE_SUFFIX, DatapathNode, dace_name, storage_type
 from fpga_kernels.dataflow.program import (
+    Argument,
     Body,
     Buffer,
     Element,
@@ -29,9 +31,10 @@ from fpga_kernels.dataflow.program import (
 _ON_SYMPY = OPERATIONS | {Kind.MIN: sympy.Min, Kind.MAX: sympy.Max}
 
 
-def to_sdfg(program: Program) -> dace.SDFG:
+def to_sdfg(program: Program, empty: dace.SDFG | None = None) -> dace.SDFG:
+    """A new SDFG, or the `empty` one filled."""
     _check_names(program)
-    sdfg = dace.SDFG(program.name)
+    sdfg = dace.SDFG(program.name) if empty is None else empty
     init = _add_state(sdfg, "init", first=True)
     main, finalize = _add_state(sdfg, program.name), _add_state(sdfg, "finalize")
     sdfg.add_edge(init, main, dace.InterstateEdge())
@@ -48,7 +51,11 @@ def to_sdfg(program: Program) -> dace.SDFG:
     for fifo in program.fifos:
         sdfg.add_datadesc(_name(fifo), _descriptor(fifo, program.memory, transient=True))
     for array in program.offchip:
-        _add_copy(finalize if array.writes else init, array)
+        _add_host_array(sdfg, array, program.arguments.get(array.tensor))
+        if array.updates or not array.writes:
+            _add_copy(init, array, array.name, _name(array))
+        if array.writes:
+            _add_copy(finalize, array, _name(array), array.name)
     for element in program.elements:
         _add_element(main, element, program.memory)
     sdfg.reset_cfg_list()
@@ -63,7 +70,7 @@ def _check_names(program: Program) -> None:
         if twice := [name for name in names if names.count(name) > 1]:
             raise SubsetError(f"{program.name} has two things named {twice[0]}; rename one")
     if taken := [name for name in scalars if dace_name(name) != name]:
-        raise SubsetError(f"DaCe takes {taken[0]} for a function of SymPy; rename that symbol")
+        raise SubsetError(f"SymPy or the generated code takes the name {taken[0]}; rename it")
 
 
 def _sympy(size: Size) -> Any:
@@ -112,13 +119,16 @@ def _whole(sdfg: dace.SDFG, name: str, *, dynamic: bool = True) -> dace.Memlet:
     return dace.Memlet(data=name, subset=subset, dynamic=dynamic)
 
 
-def _add_copy(state: dace.SDFGState, array: Offchip) -> None:
-    """Add the host's array, whose `location` holds what DaCe has no field for, and its copy."""
+def _add_host_array(sdfg: dace.SDFG, array: Offchip, argument: Argument | None) -> None:
+    """Its `location` holds what DaCe has no field for."""
     location = {"fifo_words": str(array.depth_words), "tensor": array.tensor}
     location["offset_bytes"] = str(array.offset_bytes)
+    location |= {"argument": json.dumps(argument)} if argument else {}
     host = dace.data.Array(storage_type(array.word), [_sympy(array.words)], location=location)
-    state.sdfg.add_datadesc(array.name, host)
-    source, target = (_name(array), array.name) if array.writes else (array.name, _name(array))
+    sdfg.add_datadesc(array.name, host)
+
+
+def _add_copy(state: dace.SDFGState, array: Offchip, source: str, target: str) -> None:
     memlet = _whole(state.sdfg, _name(array), dynamic=False)
     state.add_nedge(state.add_read(source), state.add_write(target), memlet)
 

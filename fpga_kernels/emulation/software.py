@@ -23,8 +23,11 @@ from fpga_kernels.hls import opencl
 if TYPE_CHECKING:
     from dace import SDFG
 
+WHOLE = "whole SDFG\n"
+"""How the key of an SDFG begins that is generated as it stands, and not held to our subset."""
+
 # DaCe is not thread-safe, not even while it is imported.
-_using_dace = threading.RLock()
+using_dace = threading.RLock()
 
 
 def sources(key: str, make_sdfg: Callable[[], SDFG], vendor: str) -> Sources:
@@ -32,10 +35,12 @@ def sources(key: str, make_sdfg: Callable[[], SDFG], vendor: str) -> Sources:
     check_vendor(vendor)
 
     def fill(folder: Path) -> None:
-        with _using_dace, step(f"Generating {vendor.title()} code"):
-            from fpga_kernels.hls.sources import generate
+        with using_dace, step(f"Generating {vendor.title()} code"):
+            from fpga_kernels.hls import sources as in_subset
+            from fpga_kernels.hls import whole
 
-            generate(make_sdfg(), vendor).save(folder)
+            sdfg = make_sdfg()
+            (whole if key.startswith(WHOLE) else in_subset).generate(sdfg, vendor).save(folder)
 
     is_checked = vendor == "intel" and opencl.is_check_wanted()
     parts = [cache.generator_digest(), key, vendor, "checked" if is_checked else ""]

@@ -69,7 +69,7 @@ class Reduced:
     def expanded(self) -> dace.SDFG:
         """The SDFG to generate code from. Its host assigns the new symbols before the launch."""
         endings = {key: each.step_code for key, each in self._rewritings.items()}
-        sdfg = tasklet.expand(to_sdfg(self.program), endings)
+        sdfg = tasklet.expand(to_sdfg(self.program), lambda path: endings.get(id(path), ""))
         [launch] = sdfg.out_edges(sdfg.start_block)
         launch.data.assignments = {name.text: _code(at) for at, name in self.host_symbols.items()}
         sdfg.symbols.update(dict.fromkeys(sorted(names_in(*self.host_symbols)), dace.int32))

@@ -1,26 +1,27 @@
 """Turn an SDFG's datapaths into C tasklets, in the form that DaCe's FPGA back ends need."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable
 from importlib.resources import files
 
 import dace
 from dace.sdfg.state import LoopRegion
 
+from fpga_kernels.dataflow.datapath import Datapath
 from fpga_kernels.dataflow.node import DatapathNode
 from fpga_kernels.hls.printer import Connectors, c_code
 
 
-def expand(sdfg: dace.SDFG, endings: Mapping[int, str] | None = None) -> dace.SDFG:
+def expand(sdfg: dace.SDFG, ending: Callable[[Datapath], str] = lambda _: "") -> dace.SDFG:
     """A copy in which every datapath is a C tasklet, so that stock DaCe can take it.
 
-    `endings` has C for the end of a tasklet, by the id of its datapath.
+    `ending` gives C for the end of a datapath's tasklet.
     """
     expanded = copy.deepcopy(sdfg)
     header = files(__package__).joinpath("datapath.h").read_text()
     for node, state in list(expanded.all_nodes_recursive()):
         if isinstance(node, DatapathNode):
-            _replace(state, node, header, (endings or {}).get(id(node.datapath), ""))
+            _replace(state, node, header, ending(node.datapath))
             header = ""  # DaCe writes it at the top of the file, so once is enough.
     # The back ends take a loop only as states and edges.
     for region in reversed(list(expanded.all_control_flow_regions(recursive=True))):

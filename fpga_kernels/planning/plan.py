@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from fpga_kernels.core.numbers import Array
+from fpga_kernels.core.frames import Frame
+from fpga_kernels.core.numbers import Array, Word
 from fpga_kernels.core.problem import Operands, Outputs, Problem
 from fpga_kernels.core.signature import Scalars
 from fpga_kernels.dataflow.program import Program
@@ -35,6 +36,15 @@ class Design(ABC):
     @property
     def program(self) -> Program:
         return _recorded(self)
+
+    @property
+    def words(self) -> Mapping[str, Word]:
+        """That of each tensor."""
+        return self.program.tensors
+
+    @property
+    def frames(self) -> Mapping[str, Frame]:
+        return self.program.frames
 
 
 @lru_cache(maxsize=256)

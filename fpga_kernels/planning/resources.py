@@ -85,8 +85,12 @@ def datapath_dsps(program: Program, device: Device) -> int:
 
 def products(program: Program) -> int:
     """The most products that a program can make in a cycle."""
+    return products_in(_operations(program))
+
+
+def products_in(nodes: Iterable[Value]) -> int:
     each = {"mul": 1, "product": 1, "pair": 2}
-    return sum(node.lanes * each.get(node.op, 0) for node in _operations(program))
+    return sum(node.lanes * each.get(node.op, 0) for node in nodes)
 
 
 def priced(parts: Mapping[str, int], family: Family, resource: str) -> float:

@@ -8,19 +8,22 @@ latency is added at the end.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from math import ceil
+from math import ceil, prod
+from typing import Any
 
 from fpga_kernels.core.errors import InputError
+from fpga_kernels.core.expressions import Size, names_in, value_of
 from fpga_kernels.core.signature import Scalars
-from fpga_kernels.dataflow.program import Element, Fifo, Offchip, Program
+from fpga_kernels.dataflow.program import Body, Element, Fifo, Nest, Offchip, Program, within_loops
 from fpga_kernels.dataflow.schedule import schedule
 from fpga_kernels.planning import bursts, fluid, traffic
 from fpga_kernels.planning.activity import Activity, Count, Phase
 from fpga_kernels.planning.device import Target
 from fpga_kernels.planning.dram import DRAMS, cycles_of
+from fpga_kernels.planning.resources import products_in
 
 _START_CYCLES = 4
 _FEWEST_EVENTS, _MOST_EVENTS = 300, 2000
@@ -82,6 +85,31 @@ def moved_bytes(program: Program, scalars: Scalars) -> int:
             names = [count.fifo.whole_name for count in activity.columns]
             total += round(activity.whole.counts[names.index(array.whole_name)]) * array.word.bytes
     return total
+
+
+def products_made(program: Program, scalars: Scalars) -> int:
+    """The multiplications of a launch, whether or not their results are used."""
+
+    def within(body: Body, values: Mapping[str, Any]) -> Any:
+        made = 0
+        for block in body:
+            if isinstance(block, Nest):
+                extents = (max(0, value_of(span.extent, values)) for span in block.ranges)
+                made += prod(extents) * products_in(block.datapath.nodes())
+            else:
+                span = block.range
+                turns = range(value_of(span.start, values), value_of(span.stop, values))
+                is_used = span.name in names_in(*_extents(block.body))
+                each = (within(block.body, {**values, span.name: at}) for at in turns)
+                made += sum(each) if is_used else len(turns) * next(each, 0)
+        return made
+
+    return sum(int(within(element.body, scalars)) for element in program.elements)
+
+
+def _extents(body: Body) -> list[Size]:
+    spans = (span for loops, nest in within_loops(body) for span in (*loops, *nest.ranges))
+    return [span.extent for span in spans]
 
 
 def busiest_cycles(program: Program, scalars: Scalars) -> float:

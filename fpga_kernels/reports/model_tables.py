@@ -9,6 +9,7 @@ from fpga_kernels.core.units import format_size
 from fpga_kernels.reports.model import Layer, ModelResult, Placement, summed
 from fpga_kernels.reports.terminal import (
     Line,
+    activity_tables,
     chip_lines,
     design_text,
     labelled,
@@ -22,7 +23,13 @@ from fpga_kernels.reports.terminal import (
 _LONGEST_NAME = 60
 
 
-def model_text(model: ModelResult, notes: Iterable[Line] = (), *, all_nodes: bool = False) -> str:
+def model_text(
+    model: ModelResult,
+    notes: Iterable[Line] = (),
+    *,
+    all_nodes: bool = False,
+    details: bool = False,
+) -> str:
     """A model's report. `notes` are the command's own lines, such as what it wrote."""
     nodes = [node for node in model.nodes if all_nodes or node.on == "host"]
     parts = [
@@ -31,6 +38,9 @@ def model_text(model: ModelResult, notes: Iterable[Line] = (), *, all_nodes: boo
         _node_table(nodes) if nodes else "",
         _labelled([*_plan_lines(model), *notes, *_run_lines(model)]),
     ]
+    for layer in model.layers if details else ():
+        if layer.result:
+            parts += [_name(layer.name), *activity_tables(layer.result.measurement)]
     return "\n\n".join(filter(None, parts))
 
 

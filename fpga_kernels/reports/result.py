@@ -48,10 +48,7 @@ class Result:
         """What `--json` prints. It verifies the output."""
         verdict, measured = self.verify(), self.measurement
         figures = {
-            "verified": verdict.verified,
-            "max_error": finite(verdict.max_error),
-            "residual": finite(verdict.residual),
-            "wrong_elements": verdict.wrong,
+            **verdict_figures(verdict),
             **plan_figures(self.plan),
             "mode": self.mode,
             "launches": self.launches,
@@ -84,6 +81,27 @@ class TracedResult(Result):
             raise AttributeError(name)
         vars(self).update(zip(("output", "operands"), self.trace(), strict=True))
         return vars(self)[name]
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedResult(Result):
+    """The result of a user's own program, whose verdict is not the problem's to give."""
+
+    verdict: Verdict = field(kw_only=True)
+
+    def verify(self) -> Verdict:
+        return self.verdict
+
+
+def verdict_figures(verdict: Verdict) -> dict[str, Any]:
+    """Each is None for a result that is unchecked."""
+    figures = {
+        "verified": verdict.verified,
+        "max_error": finite(verdict.max_error),
+        "residual": finite(verdict.residual),
+        "wrong_elements": verdict.wrong,
+    }
+    return figures if verdict.reference else dict.fromkeys(figures)
 
 
 def total(measurements: Sequence[Measurement], gap_cycles: int = 0) -> Measurement:

@@ -78,6 +78,7 @@ def share_line(device: Device, shares: Mapping[str, float]) -> Line:
 def plan_lines(plan: Plan) -> list[Line]:
     cost, target = plan.cost, plan.target
     traffic = cost.predicted_bytes, cost.predicted_cycles
+    clock = f"{target.device.clock_mhz:g} MHz"
     speed = time_figures(cost.predicted_cycles, plan.problem.macs, target)["ops_per_second"]
     return [
         ("kernel", ", ".join(map(design_text, plan.designs))),
@@ -89,31 +90,37 @@ def plan_lines(plan: Plan) -> list[Line]:
             f"{_cycles(plan, cost.predicted_cycles)}; {format_size(cost.predicted_bytes)} off chip"
             f" ({cost.predicted_bytes / plan.problem.floor_bytes:.2f} times the floor)",
         ),
-        ("speed", f"{speed_text(speed)} predicted at {target.device.clock_mhz:g} MHz"),
+        *([("speed", f"{speed_text(speed)} predicted at {clock}")] if speed else []),
         share_line(target.device, chip_figures(target, cost.resources, *traffic)["device_share"]),
     ]
 
 
-def result_text(result: Result, notes: Iterable[Line] = ()) -> str:
+def result_text(result: Result, notes: Iterable[Line] = (), *, details: bool = False) -> str:
     """A run's report. `notes` are the command's own lines, such as where the inputs came from."""
     measured, verdict = result.measurement, result.verify()
     launches = f" in {result.launches:,} launches" if result.launches > 1 else ""
-    times = f"built in {_time(result.build_seconds)}, ran in {_time(measured.run_seconds)}"
+    errors = f"{verdict.residual:.3g}, largest error {verdict.max_error:.3g}"
     lines = [
         *plan_lines(result.plan),
         *notes,
-        (result.mode, times + launches),
+        (result.mode, times_text(result.build_seconds, measured) + launches),
         *_counted_lines(result.plan, measured),
-        ("residual", f"{verdict.residual:.3g}, largest error {verdict.max_error:.3g}"),
+        *([("residual", errors)] if verdict.reference else []),
         ("verdict", verdict_text(verdict)),
     ]
-    return "\n\n".join([*activity_tables(measured), labelled(lines)])
+    return "\n\n".join([labelled(lines), *(activity_tables(measured) if details else ())])
+
+
+def times_text(build_seconds: float, measured: Measurement) -> str:
+    return f"built in {_time(build_seconds)}, ran in {_time(measured.run_seconds)}"
 
 
 def verdict_text(verdict: Verdict) -> str:
     worst = verdict.worst
+    if not verdict.reference:
+        return "unchecked, since there is no reference to hold the result against"
     if worst is None:
-        return "verified against NumPy"
+        return f"verified against {verdict.reference}"
     miss = (
         f"WRONG in {verdict.wrong:,} of {verdict.elements:,} elements; the worst is "
         f"{worst.output}{list(worst.index)}: {worst.value!r}, not {worst.expected!r} "

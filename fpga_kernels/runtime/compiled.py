@@ -21,6 +21,7 @@ from fpga_kernels.planning.traffic import launch_gap_cycles
 from fpga_kernels.reports.result import Result, side_by_side, total
 from fpga_kernels.runtime import modes, own, sdfgs
 from fpga_kernels.runtime.executor import Executor
+from fpga_kernels.runtime.subjects import Subject, wants_dataflow
 
 if TYPE_CHECKING:
     from dace import SDFG
@@ -41,14 +42,17 @@ def compile(plan: Any, mode: str = modes.DEFAULT_MODE, **options: Any) -> Any:
     """A kernel that runs a plan or an SDFG. It is built, or found in the cache, when first needed.
 
     With a plan, `sdfg` stands in for the main design's own: transform what `build_sdfg` gives.
-    With an SDFG, `device`, `vendor`, `bandwidth` and `latency` name the target. hw-emu takes the
+    With an SDFG, a @dace.program or the path of either, `device`, `vendor`, `bandwidth` and
+    `latency` name the target, and `dataflow` asks for the form that hw-emu counts. hw-emu takes the
     options `vcd`, `stall_seed` and `simulator`.
     """
     if isinstance(plan, Plan):
         sdfg = options.pop("sdfg", None)
         return CompiledKernel(plan, mode, modes.checked_options(mode, options), sdfg)
-    design, target = sdfgs.GivenSdfg.of(plan), own.take_target(options)
-    return CompiledSdfg([design], target, mode, modes.checked_options(mode, options))
+    target, dataflow = own.take_target(options), options.pop("dataflow", None)
+    is_rtl = mode == "hw-emu" or (mode == "board" and target.device.family == "ecp5")
+    given = modes.checked_options(mode, options)
+    return CompiledSdfg(Subject(plan, target, wants_dataflow(dataflow, is_rtl)), mode, given)
 
 
 class Compiled:
@@ -66,13 +70,12 @@ class Compiled:
         self.mode, self.build_seconds = mode, 0.0
         self._designs, self._target, self._options = designs, target, dict(options)
         self._turn = _board_turn if mode == "board" else threading.RLock()
-        self._executors = [
-            Executor(partial(self._build, stand_in, engine)) for engine in range(designs[0].engines)
-        ]
+        engines = range(designs[0].engines if designs else 1)
+        self._executors = [Executor(partial(self._build, stand_in, engine)) for engine in engines]
 
     def build(self) -> Self:
         """Build every design now, so that no call has to."""
-        self._build_id(self._designs)
+        _ = self.build_id
         return self
 
     @property
@@ -146,15 +149,30 @@ class Compiled:
 
 
 class CompiledSdfg(Compiled):
-    """Call it as DaCe's compiled SDFG: with symbols, and with arrays that it writes in place."""
+    """Call it as DaCe's compiled SDFG: with symbols, and with arrays that it writes in place.
+
+    The dataflow form of a user's program is built anew for each set of sizes.
+    """
 
     measurement: Measurement | None = None
     """Of the last call."""
 
-    def __call__(self, **arguments: object) -> None:
-        launch, tensors = own.launch_of(self._designs[0], arguments)
+    def __init__(self, subject: Subject, mode: str, options: Mapping[str, object]) -> None:
+        super().__init__((), subject.target, mode, options)
+        self._subject = subject
+
+    @property
+    def build_id(self) -> str:
+        """A hash of the hardware of the last call. Asking for it builds the kernel."""
+        return self._build_id(self._designs or [self._subject.form({}).design({})])
+
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
         with self._turn:
+            arguments = self._subject.named(args, keywords)
+            launch, tensors, finish = self._subject.form(arguments).launch(arguments)
+            self._designs = [launch.design]
             (self.measurement,) = self._executors[0].run([launch], tensors)
+            return finish()
 
 
 class CompiledKernel(Compiled):

@@ -24,8 +24,9 @@ COPIES = 2
 """Of each tensor during a launch, beside the caller's: one in transit, and the device's."""
 _numbers = count(step=1 << 16)
 
-Observer = Callable[[Launch, Mapping[str, Bytes], Buffers], None]
-"""Hears of each launch after it has run, with its ports' arrays and buffer numbers."""
+Observer = Callable[[Launch, Mapping[str, Bytes], Mapping[str, Bytes], Buffers], None]
+"""Hears of each launch after it has run: of its ports' arrays, of what those that it updated held
+before, and of the buffers' numbers."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,8 @@ class _Call:
         self.measurements: list[Measurement] = []
 
     def launch(self, executable: Executable, launch: Launch, following: Launch | None) -> None:
-        signature, program = executable.signature, launch.design.program
-        words = program.tensors
-        forms: dict[str, Word | Frame] = {**words, **program.frames}
+        signature, words = executable.signature, launch.design.words
+        forms: dict[str, Word | Frame] = {**words, **launch.design.frames}
         check_scalars(signature, launch.scalars)
         ports = {port.tensor: port for port in signature.ports}
         if unknown := ports.keys() - {*launch.inputs, *launch.outputs}:
@@ -113,9 +113,10 @@ class _Call:
         }
         numbers = {p.name: contents[p.tensor].number + p.offset_bytes for p in signature.ports}
         place = f", launch {len(self.measurements) + 1:,}" if self.measurements else ""
+        olds = {port.name: arrays[port.name].copy() for port in signature.ports if port.updates}
         with step(f"Running {signature.name}{place}"):
             self.measurements.append(executable.launch(arrays, launch.scalars, numbers))
-        self._observe(launch, arrays, numbers)
+        self._observe(launch, arrays, olds, numbers)
         for name in ports.keys() & launch.outputs.keys():
             self._output(launch, name, contents[name], forms[name])
 

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from fpga_kernels.core.errors import FitError, InputError
+from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.files import PathLike
-from fpga_kernels.core.options import NAME, TEXT, Option, checked, picked
+from fpga_kernels.core.options import NAME, SWITCH, TEXT, Option, checked, picked
 from fpga_kernels.core.problem import whole
 from fpga_kernels.emulation import cache
-from fpga_kernels.planning import fit
 from fpga_kernels.planning.device import Target
 from fpga_kernels.planning.plan import Design, Plan
 from fpga_kernels.planning.resident import Resident
@@ -24,6 +23,7 @@ from fpga_kernels.runtime import own, sdfgs
 from fpga_kernels.runtime.bound import bound
 from fpga_kernels.runtime.compiled import checked_operands
 from fpga_kernels.runtime.recording import Recorder
+from fpga_kernels.runtime.subjects import Subject, wants_dataflow
 from fpga_kernels.synthesis import flows, manifest
 from fpga_kernels.synthesis.inference import Inference, Script
 from fpga_kernels.synthesis.launches import RecordedLaunch
@@ -47,6 +47,7 @@ class _PlanKeywords(_ProjectKeywords, total=False):
 
 class _SdfgKeywords(_ProjectKeywords, total=False):
     arguments: Annotated[Mapping[str, object], Option(TEXT)]
+    dataflow: Annotated[bool, Option(SWITCH)]
     seed: Annotated[int, Option(TEXT)]
 
 
@@ -54,9 +55,9 @@ def export(subject: Plan | SDFG | Sequence[Result], directory: PathLike, **optio
     """Write a project that builds without this package, and give its folder.
 
     The subject first runs in software emulation, and that run becomes the project's test. A plan
-    takes `operands` and `sdfg`. An SDFG takes `arguments`, as its compiled kernel does, and
-    `device` or `vendor`. Inputs that are left out are random, from `seed`. A list of results gives
-    one project for all their plans. All take `title`, and the settings of a build.
+    takes `operands` and `sdfg`. An SDFG or a DaCe program takes `arguments`, as its compiled kernel
+    does, `dataflow`, and `device` or `vendor`. Inputs that are left out are random, from `seed`. A
+    list of results gives one project for all their plans. All take `title`, and a build's settings.
     """
     return export_job(_job(subject, options), directory)
 
@@ -133,14 +134,17 @@ def _job(subject: Any, options: dict[str, Any]) -> flows.Job:
         return _plan_job(subject, checked(_PlanKeywords, options, "an export"))
     if isinstance(subject, list | tuple) and all(isinstance(each, Result) for each in subject):
         return results_job([(f"run {at}", each) for at, each in enumerate(subject, 1)], options)
-    design, target = sdfgs.GivenSdfg.of(subject), own.take_target(options)
+    target = subject.target if isinstance(subject, Subject) else own.take_target(options)
     given = checked(_SdfgKeywords, options, "an export")
-    if over := fit.excess([design.program], target.device):
-        cause = fit.refusal("the design", over, target.device)
-        raise FitError(f"{cause}; make it smaller, or choose a larger device")
-    arguments = own.made_up(design.program, given.get("arguments", {}), _seed(given))
-    launch, tensors = own.launch_of(design, arguments)
-    recorder = Recorder(target)
+    if not isinstance(subject, Subject):
+        is_regular = wants_dataflow(given.get("dataflow"), target.device.family == "ecp5")
+        subject = Subject(subject, target, is_regular)
+    arguments = subject.named((), given.get("arguments", {}))
+    form = subject.form(arguments)
+    launch, tensors, _ = form.launch(form.made_up(arguments, _seed(given)))
+    design, recorder = launch.design, Recorder(target)
+    if not isinstance(design, sdfgs.WholeSdfg):
+        own.require_fit(design, target)
     record = partial(recorder.run, design.name, [launch], tensors)
     return replace(_job_of(recorder, [design], record, given), is_verified=False)
 

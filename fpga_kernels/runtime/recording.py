@@ -60,7 +60,9 @@ class Recorder:
 
         sources = cache(self._sources)
 
-        def record(launch: Launch, arrays: Mapping[str, Bytes], buffers: Buffers) -> None:
+        def record(
+            launch: Launch, arrays: Mapping[str, Bytes], olds: Mapping[str, Bytes], buffers: Buffers
+        ) -> None:
             design, numbers = launch.design, self.numbers
             recorded.append(
                 RecordedLaunch(
@@ -69,12 +71,13 @@ class Recorder:
                     sources(design),
                     launch.scalars,
                     {port: rows.copy() for port, rows in arrays.items()},
-                    {tensor: word.number for tensor, word in design.program.tensors.items()},
+                    {tensor: word.number for tensor, word in design.words.items()},
                     {
                         port: numbers.setdefault(each, len(numbers))
                         for port, each in buffers.items()
                     },
                     launch.engine,
+                    olds,
                 )
             )
 

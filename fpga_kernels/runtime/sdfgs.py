@@ -4,39 +4,38 @@ from __future__ import annotations
 
 import copy
 import gzip
-import threading
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.files import PathLike, replacing
+from fpga_kernels.core.frames import Frame
+from fpga_kernels.core.numbers import Word
 from fpga_kernels.core.progress import step
 from fpga_kernels.dataflow.listing import listing
 from fpga_kernels.dataflow.program import Program
+from fpga_kernels.emulation.software import WHOLE, using_dace
 from fpga_kernels.planning.plan import Design, Plan
 
 if TYPE_CHECKING:
     from dace import SDFG
 
-# DaCe is not thread-safe, not even while it is imported.
-_building = threading.RLock()
-
 
 @dataclass(frozen=True, eq=False)
 class GivenSdfg(Design):
-    """A copy of a user's SDFG."""
+    """A copy of a user's SDFG, which is within our subset."""
 
-    sdfg: SDFG
+    sdfg: SDFG = field(repr=False)
 
     @staticmethod
     def of(sdfg: SDFG) -> GivenSdfg:
         if not any(kind.__name__ == "SDFG" for kind in type(sdfg).__mro__):
             kind = type(sdfg).__name__
             raise InputError(f"give a plan, or the SDFG that kernel.finish() returns, not {kind}")
-        with _building:
+        with using_dace:
             return GivenSdfg(copy.deepcopy(sdfg))
 
     @property
@@ -44,10 +43,25 @@ class GivenSdfg(Design):
         return str(self.sdfg.name)
 
     def record(self) -> Program:
-        with _building:
+        with using_dace:
             from fpga_kernels.dataflow import subset
 
             return subset.read(self.sdfg)
+
+
+@dataclass(frozen=True, eq=False)
+class WholeSdfg(GivenSdfg):
+    """One that is generated as it stands. It has no Program, so only vendors' source is made."""
+
+    lanes: Mapping[str, Word] = field(repr=False)
+
+    @property
+    def words(self) -> Mapping[str, Word]:
+        return self.lanes
+
+    @property
+    def frames(self) -> Mapping[str, Frame]:
+        return {}
 
 
 def stand_in(plan: Plan, sdfg: SDFG | None) -> Callable[[Design], Design]:
@@ -62,7 +76,7 @@ def build_sdfg(plan: Plan) -> SDFG:
 
 
 def design_sdfg(design: Design) -> SDFG:
-    with _building, step(f"Building the SDFG {design.name}"):
+    with using_dace, step(f"Building the SDFG {design.name}"):
         from fpga_kernels.dataflow.to_sdfg import to_sdfg
 
         return (
@@ -73,7 +87,8 @@ def design_sdfg(design: Design) -> SDFG:
 def source_of(design: Design) -> tuple[str, Callable[[], SDFG]]:
     """What every target builds from: a key made of what is built, and what makes its SDFG."""
     given = _text(design.sdfg) if isinstance(design, GivenSdfg) else ""
-    return listing(design.program) + given, partial(design_sdfg, design)
+    kind = WHOLE if isinstance(design, WholeSdfg) else listing(design.program)
+    return kind + given, partial(design_sdfg, design)
 
 
 def save_sdfg(sdfg: SDFG, path: PathLike) -> None:
@@ -84,7 +99,7 @@ def save_sdfg(sdfg: SDFG, path: PathLike) -> None:
 
 
 def _text(sdfg: SDFG) -> str:
-    with _building:
+    with using_dace:
         from fpga_kernels.hls.saving import to_text
 
         return to_text(sdfg)

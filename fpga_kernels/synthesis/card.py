@@ -104,6 +104,7 @@ def _find(sources: Sources, folder: Path) -> Path:
 def _build(sources: Sources, cflags: Sequence[str], libraries: Sequence[str]) -> Path:
     flags = (*program.LANGUAGE_FLAGS, program.VENDOR_FLAGS[sources.vendor], "-O1", "-pthread")
     recipe = program.Recipe(toolchain.find_compiler(), (*flags, f"-I{HOST}"), ())
+    recipe = recipe.for_whole_sdfgs() if sources.is_whole else recipe
     units = {"host.cpp": sources.host, "glue.cpp": glue.worker_glue(sources)}
     fixed = [str(HOST / "card.cpp"), str(program.RUNTIME / "worker.cpp")]
     arguments = [*cflags, *units, *fixed, *libraries, "-o", "worker"]

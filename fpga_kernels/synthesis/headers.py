@@ -26,21 +26,22 @@ def ours(*, has_model: bool) -> dict[str, bytes]:
     }
 
 
-def third_party(kernels: Iterable[str], vendor: str) -> dict[str, bytes]:
-    """All that the kernels include, directly or not, and the licence of each library used."""
-    dace = metadata.distribution("dace")
-    hlslib = Path(str(dace.locate_file("dace/external/hlslib"))).resolve()
-    roots = {"dace": hlslib.parents[1] / "runtime" / "include", "hlslib": hlslib / "include"}
-    licences = {
-        "dace": next(file.locate() for file in dace.files or () if _is_dace_licence(file)),
-        "hlslib": hlslib / "LICENSE.md",
+def third_party(texts: Iterable[str], vendor: str) -> dict[str, bytes]:
+    """All that some sources include, directly or not, and the licence of each library used."""
+    dace, hlslib = program.library_folders().values()
+    queues = hlslib.parents[1] / "moodycamel"  # dace/stream.h names it by a relative path.
+    licence = next(filter(_is_dace_licence, metadata.distribution("dace").files or ())).locate()
+    libraries = {
+        dace: ("dace", "dace/include", Path(licence)),
+        hlslib: ("hlslib", "hlslib/include", hlslib.parent / "LICENSE.md"),
+        queues: ("external/moodycamel", "external/moodycamel", queues / "LICENSE.md"),
     }
     files = {}
-    for header in sorted(_included(kernels, list(roots.values()), _UNUSED[vendor])):
-        library = next(name for name, root in roots.items() if header.is_relative_to(root))
-        name = header.relative_to(roots[library]).as_posix()
-        files[f"third_party/{library}/include/{name}"] = header.read_bytes()
-        files[f"third_party/{library}/LICENSE"] = Path(licences[library]).read_bytes()
+    for header in sorted(_included(texts, [dace, hlslib], _UNUSED[vendor])):
+        root = next(filter(header.is_relative_to, libraries))
+        library, place, terms = libraries[root]
+        files[f"third_party/{place}/{header.relative_to(root).as_posix()}"] = header.read_bytes()
+        files[f"third_party/{library}/LICENSE"] = terms.read_bytes()
     return files
 
 

@@ -33,6 +33,8 @@ class RecordedLaunch:
     """The format of each tensor that it writes, which decides how results are compared."""
     buffers: Buffers = field(default_factory=dict)
     engine: int = 0
+    olds: Mapping[str, Bytes] = field(default_factory=dict)
+    """What each port that updates its array was sent."""
 
     @property
     def bindings(self) -> list[Binding]:
@@ -57,14 +59,20 @@ def files(launches: Sequence[RecordedLaunch]) -> dict[str, bytes]:
 def _arguments(
     launch: RecordedLaunch, numbers: Mapping[int | None, int], data: dict[str, bytes]
 ) -> list[list[object]]:
+    def stored(name: str, array: Bytes) -> str:
+        file = folder.data_file(name, contents := array.tobytes())
+        data[file] = contents
+        return file
+
     rows: list[list[object]] = []
     for binding in launch.bindings:
         port, buffer = binding.port, numbers.get(binding.number, "-")
-        rows.append(["output" if port.writes else "input", port.name, binding.size_bytes, buffer])
+        kind = "update" if port.updates else "output" if port.writes else "input"
+        rows.append([kind, port.name, binding.size_bytes, buffer])
+        if port.updates:
+            rows[-1].append(stored(port.name, launch.olds[port.name]))
         if binding.array is not None:
-            contents = binding.array.tobytes()
-            file = folder.data_file(port.name, contents)
-            data[file] = contents
+            file = stored(port.name, binding.array)
             number = launch.output_numbers[port.tensor] if port.writes else None
             rows[-1] += (
                 [file] if number is None else [file, number, f"{tolerance(number.dtype):.2g}"]

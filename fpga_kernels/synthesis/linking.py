@@ -4,8 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 
-from fpga_kernels.core.errors import InputError
+from fpga_kernels.core.errors import FitError, InputError
 from fpga_kernels.core.sources import Sources
 from fpga_kernels.core.templates import render
 from fpga_kernels.planning import placement
@@ -16,6 +17,9 @@ from fpga_kernels.synthesis.inference import Inference
 from fpga_kernels.synthesis.launches import RecordedLaunch
 
 _AXI_ARGUMENT = re.compile(r"INTERFACE m_axi port=((\w+)_device(?:_\d+)?) ")
+_BUNDLE = re.compile(r"INTERFACE m_axi port=(\w+) offset=slave bundle=(\w+)")
+_CONNECTION = re.compile(r"sp=(\w+)_1\.m_axi_(\w+):(\w+)\[(\d+)\]")
+_ALLOCATION = re.compile(r"(\w+) = .*\.MakeBuffer<.*StorageType::(\w+), (-?\d+),")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ def links(
     design: Design, launches: Sequence[RecordedLaunch], inference: Inference | None, target: Target
 ) -> list[Links]:
     """Of each engine. A design is refused if the platform could not link it, or hold its data."""
+    if launches and launches[0].sources.is_whole:
+        return [Links(_host_codes_banks(launches[0].sources, target), None)]
     program, device, engines = design.program, target.device, design.engines
     placement.require_linkable(program, device, engines)
     ranges = placement.bank_ranges(
@@ -57,6 +63,9 @@ def config(sources: Sources, linked: Sequence[Links], target: Target) -> str:
     device = target.device
     # A device file with one memory may be for a platform that has its own names for it.
     is_named = device.banks > 1 or device.port_names
+    if sources.is_whole:
+        connections = _connections(sources, target) if is_named else []
+        return "".join(["[connectivity]\n", *(f"sp={port}:{at}\n" for port, at in connections)])
     arguments = _AXI_ARGUMENT.findall(sources.kernel) if is_named else []
     names = [f"cu{engine}" for engine in range(len(linked))] if len(linked) > 1 else ["cu"]
     units = [
@@ -65,6 +74,43 @@ def config(sources: Sources, linked: Sequence[Links], target: Target) -> str:
     ]
     values = {"kernel": sources.kernel_name, "units": units, "has_dies": len(device.dies) > 1}
     return render(TEMPLATES / "link.cfg.j2", **values)
+
+
+def _host_codes_banks(sources: Sources, target: Target) -> dict[str, str]:
+    """Where each buffer is that a whole SDFG's host code makes."""
+    found = _ALLOCATION.findall(sources.host)
+    return {name: _memory(name, kind, int(bank), target) for name, kind, bank in found}
+
+
+def _connections(sources: Sources, target: Target) -> list[tuple[str, str]]:
+    """Each argument of a whole SDFG's kernels, and its memory. DaCe's link.cfg names bundles."""
+    banks = {(name, port): rest for name, port, *rest in _CONNECTION.findall(sources.link_config)}
+    connections = []
+    for kernel in sources.kernels:
+        for argument, bundle in _BUNDLE.findall(kernel.text):
+            kind, bank = banks.get((kernel.name, bundle), ("", -1))
+            at = _memory(argument, kind, int(bank), target)
+            connections.append((f"{kernel.name}_1.{argument}", at))
+    device, counts = target.device, Counter(at for _, at in connections)
+    if counts.total() > (device.most_ports or inf) or max(counts.values(), default=0) > (
+        device.bank_ports or inf
+    ):
+        raise FitError(
+            f"{sources.signature.name} has {counts.total()} ports, which {device.name} cannot "
+            "link; use fewer arrays, spread them over the banks, or give --dataflow"
+        )
+    return connections
+
+
+def _memory(name: str, kind: str, bank: int, target: Target) -> str:
+    """A bank of -1 means any."""
+    device = target.device
+    if bank >= 0 and (kind != target.memory or bank >= device.banks):
+        raise FitError(
+            f"{name} is in {kind}[{bank}], and {device.name} has {target.memory}[0] to "
+            f"{target.memory}[{device.banks - 1}]; change its location, or the device"
+        )
+    return device.port_names[0] if device.port_names else f"{target.memory}[{max(0, bank)}]"
 
 
 def _numbers(banks: range, first: int) -> str:

@@ -45,7 +45,8 @@ class Product:
 
 def parameters(*described: Any) -> dict[str, Any]:
     """The fields of some dataclasses, with anything that is not a plain value as its text."""
-    values = {f.name: getattr(one, f.name) for one in described for f in dataclasses.fields(one)}
+    fields = ((one, field) for one in described for field in dataclasses.fields(one) if field.repr)
+    values = {field.name: getattr(one, field.name) for one, field in fields}
     return {
         name: value if isinstance(value, int | float | None) else str(value)
         for name, value in values.items()

@@ -58,6 +58,8 @@ def export(
             f"a {vendor} project cannot be for {strangers.pop()}; choose a device of that vendor"
         )
     designs, settings = _designs(recorded, models, target), in_force(settings or Settings(), device)
+    is_whole = any(design.sources.is_whole for design in designs)
+    whole_flags = program.WHOLE_FLAGS if is_whole else ()
     values = {
         "title": title or designs[0].name,
         "is_verified": is_verified,
@@ -68,7 +70,8 @@ def export(
         "plain": inference.plain,
         "settings": settings,
         "is_zynq": _is_zynq(settings, device),
-        "language_flags": (*program.LANGUAGE_FLAGS, program.VENDOR_FLAGS[vendor]),
+        "is_whole": is_whole,
+        "language_flags": (*program.LANGUAGE_FLAGS, program.VENDOR_FLAGS[vendor], *whole_flags),
     }
     values["model_section"] = render(TEMPLATES / "model.md.j2", **values) if models else ""
     names = ("Makefile", "README.md")
@@ -80,9 +83,12 @@ def export(
     for design in designs:
         for name, data in _design_files(design, target).items():
             files[f"designs/{design.name}/{name}"] = data
-    kernels = [design.sources.kernel for design in designs]
+        for kernel in design.sources.other_kernels:
+            files[f"designs/{design.name}.{kernel.name}/kernel.cpp"] = kernel.text.encode()
+    texts = [kernel.text for design in designs for kernel in design.sources.kernels]
+    texts += [design.sources.host for design in designs if is_whole]
     built = [f"build/{mode}" for mode in ("csim", "host", "synth", "emulator", "hw_emu", "hw")]
-    files |= headers.ours(has_model=bool(models)) | headers.third_party(kernels, vendor)
+    files |= headers.ours(has_model=bool(models)) | headers.third_party(texts, vendor)
     folder.write(directory, files, [*built, "build/board"] if has_board else built)
     return designs
 
@@ -143,8 +149,9 @@ def _design_files(design: ExportedDesign, target: Target) -> dict[str, bytes]:
     if sources.vendor == "intel":
         texts["csim.cpp"] = glue.intel_wrapper(sources)
     else:
-        texts[sources.kernel_file] = storage.bound(sources.kernel, design.design.program, device)
         texts["link.cfg"] = linking.config(sources, design.links, target)
+    if sources.vendor == "xilinx" and not sources.is_whole:
+        texts[sources.kernel_file] = storage.bound(sources.kernel, design.design.program, device)
     files = {name: text.encode() for name, text in texts.items()}
     files |= launches.files(design.launches) if design.launches else {}
     return files | (inference.files(design.model) if design.model else {})

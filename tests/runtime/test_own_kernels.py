@@ -56,7 +56,7 @@ def test_wrong_sizes_types_and_names_are_refused_briefly(fir, changes, message):
 
 @pytest.mark.parametrize("take", [fk.compile, fk.cost, lambda it: fk.export(it, "project")])
 def test_a_kernel_that_was_not_finished_is_refused(take):
-    with pytest.raises(fk.InputError, match=r"kernel.finish\(\) returns, not Kernel"):
+    with pytest.raises(fk.InputError, match=r"or the path of one, not Kernel"):
         take(fk.Kernel("unfinished"))
 
 

@@ -114,7 +114,8 @@ cl_command_queue clCreateCommandQueue(cl_context, cl_device_id, cl_command_queue
 cl_kernel clCreateKernel(cl_program, const char *name, cl_int *status) {
   const std::lock_guard<std::mutex> mine(turn);
   const std::string text = name, function = text.substr(0, text.find(':'));
-  const std::string unit = function == text ? "cu" : text.substr(function.size() + 2, text.size() - function.size() - 3);
+  const std::string only = banks.count(function + "_1") ? function + "_1" : "cu";
+  const std::string unit = function == text ? only : text.substr(function.size() + 2, text.size() - function.size() - 3);
   if (!banks.empty() && !banks.count(unit)) return answer(status, cl_kernel());
   if (function != text) note("unit " + unit);
   return answer(status, new _cl_kernel{&emulation::Entry::find(function.c_str()), unit, {}});
@@ -184,10 +185,9 @@ cl_int clWaitForEvents(cl_uint count, const cl_event *) {
   const std::lock_guard<std::mutex> mine(turn);
   if (count != busy.size()) return CL_INVALID_EVENT;
 #ifdef DACE_XILINX
-  run_kernel(busy[0]->started);
+  for (auto queue : busy) run_kernel(queue->started);
 #else
   for (auto queue : busy) emulation::spawn(queue->started->entry->element, run_kernel, queue->started);
-  emulation::Entry::spawn_autorun();
   emulation::run();
 #endif
   for (auto queue : busy) queue->started = nullptr;

@@ -22,16 +22,18 @@ TOOLS = {
 }
 # What a machine with a compiler has, which leaves out Python and any real vendor tool.
 _BASICS = "make sh g++ as ld awk sed cat cmp cp mv rm mkdir tail seq env"
-_XILINX_ENTRY = """
+_XILINX_HELPERS = """
 #include "emulation/arguments.h"
 #include "hls_burst_maxi.h"
 template <typename T> struct Passed { using Type = T; };
 template <typename T> struct Passed<hls::burst_maxi<T>> { using Type = T *; };
-template <typename... Ts> auto with_pointers(void (*)(Ts...)) {
+"""
+_XILINX_ENTRY = """
+template <typename... Ts> auto pointers_for_TOP(void (*)(Ts...)) {
   return +[](typename Passed<Ts>::Type... values) { TOP(values...); };
 }
-static const emulation::Entry entry("TOP", "TOP", false, [](auto *values, emulation::Size count) {
-  emulation::call(with_pointers(TOP), values, count);
+static const emulation::Entry entry_TOP("TOP", "TOP", false, [](auto *values, auto count) {
+  emulation::call(pointers_for_TOP(TOP), values, count);
 });
 """
 
@@ -95,13 +97,20 @@ def runtime(vendor, design=None):
     sources = replace(sources, kernel=own)
     unit = program.translation_units(sources)["kernel.cpp"]
     if vendor == "xilinx":
-        unit += _XILINX_ENTRY.replace("TOP", sources.kernel_name)
+        unit += "".join(
+            kernel.text[kernel.text.index("\nvoid ") :] for kernel in sources.other_kernels
+        )
+        unit += _XILINX_HELPERS + "".join(
+            _XILINX_ENTRY.replace("TOP", each.name) for each in sources.kernels
+        )
     stand_in = HERE / "stand_in_opencl.cpp"
 
     def fill(folder):
         sources.save(folder)
         (folder / "card.cpp").write_text(unit)
         flags = [*program.LANGUAGE_FLAGS, program.VENDOR_FLAGS[vendor], f"-I{program.INCLUDE}"]
+        if sources.is_whole:
+            flags = [*program.Recipe(None, (), ()).for_whole_sdfgs().flags, *flags]
         units = ["card.cpp", stand_in, program.RUNTIME / "runtime.cpp"]
         toolchain.run(["g++", *flags, "-shared", "-fPIC", *units, "-o", "card.so"], cwd=folder)
 

@@ -14,6 +14,7 @@ from typing import Annotated
 
 import numpy as np
 import typer
+from support import random_programs
 from support.random_convs import checked_run, pick, random_epilogue, random_plan, random_shape
 
 import fpga_kernels as fk
@@ -111,7 +112,20 @@ SUITES |= {
 }
 
 
+# Each of these has a build of its own, so a suite takes a tenth of the count.
+ONE_OFFS = {
+    "dace-xilinx": Suite(random_programs.assert_right),
+    "dace-intel": Suite(partial(random_programs.assert_right, vendor="intel")),
+    "dace-dataflow": Suite(partial(random_programs.assert_right, dataflow=True)),
+    "dace-rtl": Suite(partial(random_programs.assert_right, mode="hw-emu"), in_hardware=True),
+}
+SUITES |= ONE_OFFS
+
+
 def check(suite, seed, errors):
+    if suite in ONE_OFFS.values():
+        suite.make(seed)
+        return "passed"
     try:
         plan = suite.make(np.random.default_rng(seed), fk.target(**suite.target))
     except fk.FitError:
@@ -138,7 +152,7 @@ def time_it(plan, errors, most_error):
 
 def run_suite(seeds, name):
     outcomes, errors = Counter(), []
-    for seed in seeds:
+    for seed in seeds[: 1 + len(seeds) // 10] if name in ONE_OFFS else seeds:
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         try:
             outcomes[check(SUITES[name], seed, errors)] += 1

@@ -108,7 +108,7 @@ def test_a_launch_reads_the_buffer_that_the_one_before_wrote(exported, chain, tm
         (r"(output y 256) \d+\n", r"\1 one\n", "cannot read"),
         ("scalar M 3", "scalar M 4", "the launch's scalars call for"),
         ("scalar M", "scalar N", "does not have this design's arguments"),
-        ("launches 2", "launches 3", "is not of version 1 or 2"),
+        ("launches 3", "launches 4", "is not of version 1"),
     ]:
         file.write_text(re.sub(pattern, damage, text))
         run = run_listed(exported, file)

@@ -53,17 +53,19 @@ struct Fiber {
   Size stack_bytes;
   Requests requests;
   Fiber *next_made;  // Fibers and their stacks are kept for later runs.
+  const Entry *autorun;
+  bool has_ended_once;
 
   bool can_go_on() const { return *counter != seen; }
 };
 
 Fiber host;
 Fiber *current = &host;
-Fiber *last_spawned = &host;
-Size spawned = 0;
+Size made = 0;
 Stream *streams = nullptr;
 const Entry *entries = nullptr;
-double last_run_seconds = 0;
+double run_seconds = 0;
+const Count kAlways = 1;  // What a fiber that waits for nothing looks at.
 
 double now_seconds() {
   timespec now;
@@ -86,8 +88,8 @@ void print_label(const char *name) {
 
 [[noreturn]] __attribute__((noinline)) void report_deadlock() {
   fputs("no element can go on:\n", stderr);
-  for (const Fiber *fiber = host.next_made; spawned-- > 0; fiber = fiber->next_made) {
-    if (fiber->body == nullptr) continue;
+  for (const Fiber *fiber = host.next_made; fiber; fiber = fiber->next_made) {
+    if (fiber->body == nullptr || fiber->has_ended_once) continue;
     const Stream &stream = *fiber->stream;
     fputs("  ", stderr);
     print_label(fiber->name);
@@ -98,13 +100,25 @@ void print_label(const char *name) {
   _exit(kExitDeadlock);
 }
 
+// An autorun kernel that never ends may fill a stream for the next run.
+bool is_filled_ahead(const Stream &stream) {
+  for (const Fiber *fiber = host.next_made; fiber; fiber = fiber->next_made) {
+    if (fiber->body && fiber->counter == &stream.popped) return true;
+  }
+  return false;
+}
+
 void check_streams_are_empty() {
   bool are_empty = true;
   for (Stream *stream = streams; stream != nullptr; stream = stream->next) {
+    if (is_filled_ahead(*stream)) continue;
     if (const Count left = stream->pushed - stream->popped) {
       fprintf(stderr, "stream %s still holds %llu of the %llu words written to it\n", stream->name,
               left, stream->pushed);
       are_empty = false;
+    }
+    for (Fiber *fiber = host.next_made; fiber; fiber = fiber->next_made) {
+      if (fiber->counter == &stream->pushed) fiber->seen = 0;
     }
     stream->pushed = stream->popped = 0;
   }
@@ -146,14 +160,14 @@ void switch_to(Fiber &next) {
 }
 #endif
 
-// Switches to the first element that can go on, going once round the ring from `first`.
+// Switches to the first element round the ring from `first` that can go on, or else to the host.
 EMULATION_INLINE void resume_from(Fiber *first) {
   Fiber *fiber = first;
   while (!fiber->can_go_on()) {
     fiber = fiber->next;
-    if (fiber == first) report_deadlock();
+    if (fiber == first) return switch_to(host);
   }
-  switch_to(*fiber);
+  if (fiber != current) switch_to(*fiber);
 }
 
 void run_fiber() {
@@ -162,6 +176,7 @@ void run_fiber() {
   self.body(self.argument);
   if (self.requests.closed != self.requests.made) fail("an element has left a burst open");
   self.body = nullptr;
+  self.has_ended_once = self.autorun != nullptr;
   if (self.next == &self) return switch_to(host);
   Fiber *previous = &self;
   while (previous->next != &self) previous = previous->next;
@@ -184,7 +199,7 @@ Size round_up(Size bytes) { return (bytes + kGuardBytes - 1) / kGuardBytes * kGu
 void give_stack(Fiber &fiber, Size index) {
   rlimit limit;
   getrlimit(RLIMIT_AS, &limit);
-  const Size share = limit.rlim_cur / 4 / spawned;
+  const Size share = limit.rlim_cur / 4 / made;
   const Size bytes = round_up(share < kStackBytes ? share : kStackBytes);
   fiber.stack = map_guarded(bytes);
   // Stacks that all began at one offset in a page would compete for the same cache sets.
@@ -216,6 +231,62 @@ __attribute__((constructor)) void watch_for_crashes() {
 }
 #endif
 
+// An element that has ended leaves its fiber to the next one. An autorun kernel keeps its own.
+Fiber &idle_fiber() {
+  Fiber *fiber = &host;
+  do {
+    if (fiber->next_made == nullptr) fiber->next_made = new Fiber{}, ++made;
+    fiber = fiber->next_made;
+  } while (fiber->body != nullptr || fiber->autorun != nullptr);
+  return *fiber;
+}
+
+void begin(Fiber &fiber, const char *name, void (*body)(void *), void *argument) {
+  fiber.name = name;
+  fiber.body = body;
+  fiber.argument = argument;
+  fiber.counter = nullptr;
+}
+
+void restart_autorun() {
+  const auto body = [](void *entry) { static_cast<Entry *>(entry)->body(nullptr, 0); };
+  for (Fiber *fiber = host.next_made; fiber; fiber = fiber->next_made) {
+    if (const Entry *entry = fiber->autorun; entry && fiber->body == nullptr) {
+      begin(*fiber, entry->element, body, const_cast<Entry *>(entry));
+    }
+  }
+}
+
+// Runs the elements until none can go on, and tells whether all that the host waits for have ended.
+bool run_to_standstill() {
+  Fiber *first = nullptr, *last = nullptr;
+  Size index = 0;
+  for (Fiber *fiber = host.next_made; fiber; fiber = fiber->next_made, ++index) {
+    if (fiber->body == nullptr) continue;
+    if (fiber->stack == nullptr) give_stack(*fiber, index);
+    if (fiber->counter == nullptr) {
+      fiber->context.prepare(fiber->stack, fiber->stack_bytes, run_fiber);
+      fiber->counter = &kAlways;
+      fiber->seen = 0;
+    }
+    last = (last ? last->next : first) = fiber;
+    last->next = first;
+  }
+  Fiber *ready = first;
+  while (ready && !ready->can_go_on()) ready = ready == last ? nullptr : ready->next;
+  if (ready) switch_to(*ready);
+  for (const Fiber *fiber = host.next_made; fiber; fiber = fiber->next_made) {
+    if (fiber->body != nullptr && fiber->autorun == nullptr) return false;
+  }
+  return true;
+}
+
+Count words_moved() {
+  Count words = 0;
+  for (Stream *stream = streams; stream; stream = stream->next) words += stream->pushed + stream->popped;
+  return words;
+}
+
 void *allocate_aligned(Size bytes) {
   void *memory;
   if (posix_memalign(&memory, 64, bytes) != 0) fail("out of memory: %zu bytes were needed", bytes);
@@ -245,31 +316,24 @@ Stream::~Stream() {
 }
 
 void spawn(const char *name, void (*body)(void *), void *argument) {
-  static const Count kStarted = 1;
-  if (last_spawned->next_made == nullptr) last_spawned->next_made = new Fiber{};
-  Fiber &fiber = *last_spawned->next_made;
-  fiber.name = name;
-  fiber.body = body;
-  fiber.argument = argument;
-  fiber.counter = &kStarted;
-  fiber.seen = 0;
-  fiber.next = host.next_made;
-  last_spawned = last_spawned->next = &fiber;
-  ++spawned;
+  begin(idle_fiber(), name, body, argument);
 }
 
 void run() {
-  Fiber *fiber = host.next_made;
-  for (Size index = 0; index < spawned; ++index, fiber = fiber->next) {
-    if (fiber->stack == nullptr) give_stack(*fiber, index);
-    fiber->context.prepare(fiber->stack, fiber->stack_bytes, run_fiber);
-  }
   const double start_seconds = now_seconds();
-  if (spawned > 0) switch_to(*fiber);
-  last_run_seconds = now_seconds() - start_seconds;
-  last_spawned = &host;
-  spawned = 0;
+  for (Count moved = -1; !run_to_standstill(); restart_autorun()) {
+    if (moved == words_moved()) report_deadlock();
+    moved = words_moved();
+  }
+  run_seconds += now_seconds() - start_seconds;
+  for (Fiber *fiber = host.next_made; fiber; fiber = fiber->next_made) fiber->has_ended_once = false;
   check_streams_are_empty();
+}
+
+void yield() {
+  current->counter = &kAlways;
+  current->seen = 0;
+  resume_from(current->next);
 }
 
 Requests &requests() { return current->requests; }
@@ -305,6 +369,7 @@ void release(void *memory, Size bytes) {
 Entry::Entry(const char *name, const char *element, bool autorun, Body body)
     : name(name), element(element), autorun(autorun), body(body), next(entries) {
   entries = this;
+  if (autorun) idle_fiber().autorun = this;
 }
 
 const Entry &Entry::find(const char *name) {
@@ -312,13 +377,6 @@ const Entry &Entry::find(const char *name) {
     if (strcmp(entry->name, name) == 0) return *entry;
   }
   fail("the host launches %s, which the kernel source does not define", name);
-}
-
-void Entry::spawn_autorun() {
-  const auto body = [](void *entry) { static_cast<Entry *>(entry)->body(nullptr, 0); };
-  for (const Entry *entry = entries; entry != nullptr; entry = entry->next) {
-    if (entry->autorun) spawn(entry->element, body, const_cast<Entry *>(entry));
-  }
 }
 
 }  // namespace emulation
@@ -329,9 +387,15 @@ Buffer::Buffer(size_t bytes) : bytes(bytes), memory(emulation::allocate(bytes)) 
 
 Buffer::~Buffer() { emulation::release(memory, bytes); }
 
-void Buffer::write(const void *source, size_t count) { memcpy(memory, source, count); }
+void Buffer::write(const void *source, size_t count, size_t first) {
+  memcpy(static_cast<char *>(memory) + first, source, count);
+}
 
-void Buffer::read(void *target, size_t count) const { memcpy(target, memory, count); }
+void Buffer::read(void *target, size_t count, size_t first) const {
+  memcpy(target, static_cast<char *>(memory) + first, count);
+}
+
+void *Buffer::on_host() { return memory; }
 
 // The pattern is NaN as a float of any width.
 void Buffer::discard() { memset(memory, 0xff, bytes); }
@@ -343,4 +407,8 @@ void for_each_engine(int count, void (*work)(int, void *), void *context) {
 }  // namespace device
 
 // See worker.h.
-extern "C" double worker_kernel_seconds() { return emulation::last_run_seconds; }
+extern "C" double worker_kernel_seconds() {
+  const double seconds = emulation::run_seconds;
+  emulation::run_seconds = 0;
+  return seconds;
+}

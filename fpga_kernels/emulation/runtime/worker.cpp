@@ -2,7 +2,7 @@
 //
 // A request, on standard input, is four doubles: a verb, a buffer's serial number, a count of bytes,
 // and an offset in the shared memory. After kRun come each port's buffer and each scalar. Only kReply
-// is answered, on standard output, with one double: the seconds of the last kernel. A failure goes to
+// is answered, on standard output, with one double: the kernels' seconds since then. A failure goes to
 // standard error and ends the process, as the end of the input does.
 
 #include <poll.h>

@@ -19,6 +19,6 @@ void *worker_open(const double *scalars);
 void worker_call(void *handle, void *const *buffers, const double *scalars);
 int worker_close(void *handle);
 
-// Defined by the runtime: the kernel's own time in the last call.
+// Defined by the runtime: the kernels' own time since this was last asked.
 double worker_kernel_seconds();
 }

@@ -19,6 +19,7 @@
 #include <string>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "card.h"
 #include "worker.h"
@@ -54,7 +55,7 @@ std::mutex kernels_turn;
 // Each engine has a thread. Without a number, any compute unit will do.
 thread_local std::string engine = std::getenv("FPGA_KERNELS_ENGINE") ? std::getenv("FPGA_KERNELS_ENGINE") : "";
 thread_local std::vector<cl_event> running;
-thread_local double last_kernel_seconds;
+thread_local double kernel_seconds;
 
 [[noreturn]] void fail(const std::string &message) {
   std::fflush(stdout);
@@ -228,7 +229,7 @@ void wait_for_all() {
     clReleaseEvent(event);
   }
   running.clear();
-  last_kernel_seconds = (last - first) * 1e-9;
+  kernel_seconds += (last - first) * 1e-9;
 }
 
 void set_buffer(Kernel &kernel, unsigned index, ::device::Buffer &buffer, int bank) {
@@ -251,27 +252,31 @@ Buffer::~Buffer() {
   std::free(unsent);
 }
 
-void Buffer::write(const void *source, size_t count) {
+void *Buffer::on_host() {
+  if (!unsent && posix_memalign(&unsent, card::kPageBytes, bytes) != 0) card::fail("out of memory");
+  return unsent;
+}
+
+void Buffer::write(const void *source, size_t count, size_t first) {
   if (count == 0) return;
   if (memory == nullptr) {
-    if (!unsent && posix_memalign(&unsent, card::kPageBytes, bytes) != 0) card::fail("out of memory");
-    std::memcpy(unsent, source, count);
-    unsent_bytes = std::max(unsent_bytes, count);
+    std::memcpy(static_cast<char *>(on_host()) + first, source, count);
+    unsent_bytes = std::max(unsent_bytes, first + count);
     return;
   }
-  card::check(clEnqueueWriteBuffer(card::transfers, cl_mem(memory), CL_TRUE, 0, count, source, 0,
-                                   nullptr, nullptr),
+  card::check(clEnqueueWriteBuffer(card::transfers, cl_mem(memory), CL_TRUE, first, count, source,
+                                   0, nullptr, nullptr),
               "copying to the card");
 }
 
-void Buffer::read(void *target, size_t count) const {
+void Buffer::read(void *target, size_t count, size_t first) const {
   if (count == 0) return;
   if (memory == nullptr) {
-    if (unsent) std::memcpy(target, unsent, std::min(count, unsent_bytes));
+    if (unsent) std::memcpy(target, static_cast<char *>(unsent) + first, count);
     return;
   }
-  card::check(clEnqueueReadBuffer(card::transfers, cl_mem(memory), CL_TRUE, 0, count, target, 0,
-                                  nullptr, nullptr),
+  card::check(clEnqueueReadBuffer(card::transfers, cl_mem(memory), CL_TRUE, first, count, target,
+                                  0, nullptr, nullptr),
               "copying from the card");
 }
 
@@ -291,4 +296,4 @@ void for_each_engine(int count, void (*work)(int, void *), void *context) {
 
 }  // namespace device
 
-extern "C" double worker_kernel_seconds() { return card::last_kernel_seconds; }
+extern "C" double worker_kernel_seconds() { return std::exchange(card::kernel_seconds, 0); }

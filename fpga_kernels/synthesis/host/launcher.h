@@ -15,6 +15,7 @@ struct Binding {
   long long number = kTemporary;  // Of its device buffer.
   size_t bytes = 0;
   void *array = nullptr;  // To send or to fill. Without one, nothing is copied.
+  bool is_updated = false;  // Whether an output's array is sent too.
 };
 
 class Launcher {
@@ -25,12 +26,12 @@ class Launcher {
     std::vector<void *> buffers;
     for (int i = 0; i < worker_port_count; ++i) {
       buffers.push_back(slots_[i].buffer.get());
-      const auto [number, bytes, array] = bindings[i];
-      if (array && !worker_ports[i].writes) slots_[i].buffer->write(array, bytes);
+      const auto [number, bytes, array, is_updated] = bindings[i];
+      if (array && (is_updated || !worker_ports[i].writes)) slots_[i].buffer->write(array, bytes);
     }
     worker_call(handle, buffers.data(), scalars);
     for (int i = 0; i < worker_port_count; ++i) {
-      const auto [number, bytes, array] = bindings[i];
+      const auto [number, bytes, array, is_updated] = bindings[i];
       if (array && worker_ports[i].writes) slots_[i].buffer->read(array, bytes);
     }
     return worker_kernel_seconds();

@@ -6,12 +6,13 @@
 //
 //   input NAME BYTES BUFFER [FILE]
 //   output NAME BYTES BUFFER [FILE TYPE TOLERANCE]
+//   update NAME BYTES BUFFER OLD_FILE [FILE TYPE TOLERANCE]      an output with first contents
 //   scalar NAME VALUE
 //   engine NUMBER         after a first line `engines COUNT`; each has buffers of its own
 //
 // BUFFER is the number of a device buffer, which lasts while consecutive launches name it, or `-`
 // for a temporary one. An input without a file reads what the launch before left in its buffer. An
-// output without one is not fetched. Version 1 has no BUFFER.
+// output without one is not fetched. Version 1 has no BUFFER, and version 2 no `update`.
 //
 // A float may be off by TOLERANCE times the largest expected value. Other types must be equal.
 // The exit status is 0 if all pass, 1 for a wrong result, and more if the test could not be run.
@@ -41,7 +42,7 @@ constexpr size_t kPageBytes = 4096;  // The vendors' DMA wants aligned arrays.
 using Bytes = std::unique_ptr<unsigned char[], decltype(&std::free)>;
 
 struct Array {
-  std::string name, file, type;
+  std::string name, old_file, file, type;
   size_t bytes = 0;
   long long buffer = kTemporary;
   double tolerance = 0;
@@ -81,9 +82,10 @@ bool add_argument(Listing &listing, int version, const std::string &kind, std::i
     const double number = std::strtod(value.c_str(), &end);
     return *end == '\0' && (is_flag || listing.scalars.emplace(array.name, number).second);
   }
-  array.is_output = kind == "output";
+  array.is_output = kind == "output" || kind == "update";
   fields >> array.name >> array.bytes;
   if (version > 1) fields >> value;
+  if (kind == "update") fields >> array.old_file;
   if (!fields || !(array.is_output || kind == "input")) return false;
   if (value != "-") {
     array.buffer = std::strtoll(value.c_str(), &end, 10);
@@ -133,10 +135,10 @@ Shares read_launches(const std::string &path) {
   std::ifstream file(path);
   std::string line, kind;
   if (!std::getline(file, line) || line.rfind(kHeading, 0) != 0) {
-    fail(path + " is missing, or does not begin with \"" + kHeading + "2\"");
+    fail(path + " is missing, or does not begin with \"" + kHeading + "3\"");
   }
   const int version = std::atoi(line.c_str() + std::strlen(kHeading));
-  if (version != 1 && version != 2) fail(path + " is not of version 1 or 2; export the project again");
+  if (version < 1 || version > 3) fail(path + " is not of version 1 to 3; export the project again");
   std::vector<Listing> listings;
   size_t engines = 1;
   while (std::getline(file, line)) {
@@ -168,8 +170,7 @@ Bytes allocate(size_t bytes) {
   return data;
 }
 
-Bytes read_data(const std::string &folder, const Array &array) {
-  const std::string path = folder + array.file;
+Bytes read_data(const std::string &path, const Array &array) {
   std::ifstream file(path, std::ios::binary);
   Bytes data = allocate(array.bytes);
   if (!file.read(reinterpret_cast<char *>(data.get()), array.bytes) || file.peek() != EOF) {
@@ -188,10 +189,12 @@ bool run(Launcher &launcher, void *handle, const Launch &launch, const std::stri
   std::vector<Bytes> data;
   std::vector<Binding> bindings;
   for (const Array &array : launch.arrays) {
-    data.push_back(array.file.empty() ? Bytes(nullptr, std::free)
-                   : array.is_output  ? allocate(array.bytes)
-                                      : read_data(folder, array));
-    bindings.push_back({array.buffer, array.bytes, data.back().get()});
+    const bool is_updated = !array.old_file.empty();
+    data.push_back(is_updated           ? read_data(folder + array.old_file, array)
+                   : array.file.empty() ? Bytes(nullptr, std::free)
+                   : array.is_output    ? allocate(array.bytes)
+                                        : read_data(folder + array.file, array));
+    bindings.push_back({array.buffer, array.bytes, data.back().get(), is_updated});
   }
   const double seconds = launcher.launch(handle, bindings, launch.scalars.data());
   static std::mutex printing;
@@ -200,9 +203,9 @@ bool run(Launcher &launcher, void *handle, const Launch &launch, const std::stri
   bool passed = true;
   for (size_t i = 0; i < data.size(); ++i) {
     const Array &array = launch.arrays[i];
-    if (!array.is_output || !data[i]) continue;
+    if (!array.is_output || array.file.empty()) continue;
     passed &= fk::compare(array.name, compared_type(array.type), array.bytes, data[i].get(),
-                          read_data(folder, array).get(), array.tolerance);
+                          read_data(folder + array.file, array).get(), array.tolerance);
   }
   std::fflush(stdout);
   return passed;

@@ -75,7 +75,7 @@ build/%/settings.txt: FORCE
 build/csim/settings.txt: SETTINGS = $(COMPILE)
 build/host/settings.txt: SETTINGS = $(COMPILE) $(OPENCL_CFLAGS) $(OPENCL_LIBS)
 
-CSIM_INCLUDES = -Icsim/include -Icsim/runtime
+CSIM_INCLUDES = $(DACE_INCLUDES) -Icsim/include -Icsim/runtime
 CSIM_HEADERS = $(wildcard csim/*/*.h csim/include/*/*.h)
 HOST_SOURCES = designs/%/host.cpp designs/%/glue.cpp
 
@@ -90,14 +90,14 @@ build/csim/runtime.o: csim/runtime/runtime.cpp $(CSIM_HEADERS) build/csim/settin
 	$(COMPILE) $(CSIM_INCLUDES) -c $< -o $@
 
 build/csim/%/design.o: designs/%/$(CSIM_UNIT) $(HOST_SOURCES) designs/%/$(KERNEL_FILE) \
-                       build/csim/runtime.o
+                       $(OTHER_KERNELS:%=designs/%/kernel.cpp) build/csim/runtime.o
 	@mkdir -p $(@D)
 	$(JOIN) $(CSIM_INCLUDES) $(filter %.cpp %.o,$^) -o $@
 
 build/csim/%/test: build/csim/test.o build/csim/%/design.o
 	$(COMPILE) $^ -o $@
 
-build/host/%/design.o: $(HOST_SOURCES) host/card.cpp host/card.h $(CSIM_HEADERS) \
+build/host/%/design.o: $(HOST_SOURCES) host/card.cpp $(wildcard host/*.h) $(CSIM_HEADERS) \
                        build/host/settings.txt
 	@mkdir -p $(@D)
 	$(JOIN) -Ihost $(CSIM_INCLUDES) $(OPENCL_CFLAGS) $(filter %.cpp,$^) -o $@

@@ -64,7 +64,7 @@ build/hw_emu/.package/settings.txt build/hw/.package/settings.txt: SETTINGS = $(
 build/hw_emu/%: VPP_MODE = hw_emu
 build/hw/%: VPP_MODE = hw
 
-synth: $(call each,build/synth/%/csynth.xml)
+synth: $(call each,build/synth/%/csynth.xml) $(OTHER_KERNELS:%=build/synth/%/csynth.xml)
 hw_emu: $(call each,build/hw_emu/%/kernel.xclbin)
 hw: $(call each,build/hw/%/kernel.xclbin)
 
@@ -98,9 +98,10 @@ build/$1/%/kernel.xo: designs/%/kernel.cpp build/$1/settings.txt
 	  --hls.clock $$(CLOCK_HZ):$$(TOP_$$*) --hls.pre_tcl "$$$$PWD/$$(@D)/config.tcl" \
 	  --save-temps $$(COMPILE_FLAGS) -o kernel.xo $$(TOP)/$$<
 
-build/$1/%/linked.xclbin: build/$1/%/kernel.xo designs/%/link.cfg
+build/$1/%/linked.xclbin: build/$1/%/kernel.xo designs/%/link.cfg \
+                          $(OTHER_KERNELS:%=build/$1/%/kernel.xo)
 	@$$(STEP) $$(@D) link v++ -l $$(VPP) --config $$(TOP)/designs/$$*/link.cfg $$(LINK_CLOCK) \
-	  $$(LINK_FLAGS) -o linked.xclbin kernel.xo
+	  $$(LINK_FLAGS) -o linked.xclbin kernel.xo $(OTHER_KERNELS:%=../%/kernel.xo)
 
 build/$1/%/kernel.xclbin: build/$1/%/linked.xclbin build/$1/.package/settings.txt
 	@$$(STEP) $$(@D) package $$(PACKAGE)

@@ -7,7 +7,7 @@ namespace emulation {
 
 struct Argument {
   Size bytes;
-  unsigned char value[8];
+  unsigned char value[128];
 };
 
 // An Intel kernel. Those of a program register themselves before main() starts.
@@ -16,7 +16,6 @@ struct Entry {
 
   Entry(const char *name, const char *element, bool autorun, Body body);
   static const Entry &find(const char *name);
-  static void spawn_autorun();
 
   const char *name;
   const char *element;

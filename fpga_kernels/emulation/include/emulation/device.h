@@ -12,9 +12,11 @@ class Buffer {
   ~Buffer();
   Buffer(const Buffer &) = delete;
 
-  // These copy its first `count` bytes.
-  void write(const void *source, size_t count);
-  void read(void *target, size_t count) const;
+  // These copy `count` bytes, from byte `first` of the buffer on.
+  void write(const void *source, size_t count, size_t first = 0);
+  void read(void *target, size_t count, size_t first = 0) const;
+  // Its bytes, for host code that takes it as an array. No kernel may be given such a buffer.
+  void *on_host();
   // Says that its contents no longer matter. Emulation poisons them.
   void discard();
 

@@ -18,7 +18,7 @@ struct Stream {
   Count pushed = 0;
   Count popped = 0;
   void *const storage;
-  const char *const name;
+  const char *name;
   const Count depth;
   Stream *next;  // In the list of all streams.
 };
@@ -41,10 +41,14 @@ __attribute__((const)) Requests &requests();
 void spawn(const char *name, void (*body)(void *), void *argument);
 
 // Runs the spawned elements to their ends. A deadlock, or words left over, end the process.
+// Intel's autorun kernels start whenever the others cannot go on, and may wait for a later run.
 void run();
 
 // Lets other elements run until `counter`, which is one of the stream's two, has moved.
 void wait(const Stream &stream, const Count &counter);
+
+// Lets other elements run, for one that polls a stream.
+void yield();
 
 // Prints a message and ends the process.
 [[noreturn]] void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

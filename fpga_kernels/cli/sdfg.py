@@ -1,0 +1,149 @@
+"""The `sdfg` command."""
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from fpga_kernels.cli import outputs
+from fpga_kernels.cli.options import with_options
+from fpga_kernels.core.errors import InputError
+from fpga_kernels.core.files import claim_input, claim_output
+from fpga_kernels.core.options import INT, PATH, SWITCH, TEXTS, Option, numbers
+from fpga_kernels.core.problem import whole
+from fpga_kernels.core.tensors import load_tensor, save_tensor
+from fpga_kernels.reports import terminal
+from fpga_kernels.reports.figures import as_json, target_figures
+from fpga_kernels.reports.result import JudgedResult, verdict_figures
+from fpga_kernels.runtime import modes, references, sdfgs
+from fpga_kernels.runtime.calls import mode_of, target_of
+from fpga_kernels.runtime.compiled import CompiledSdfg
+from fpga_kernels.runtime.own import OwnForm
+from fpga_kernels.runtime.subjects import Subject
+
+_OF_THE_DATAFLOW_FORM = ("dataflow", "plan_only", "verilog", "resources", "report")
+
+
+class SdfgOptions(outputs.RunOptions, total=False):
+    symbol: Annotated[list[str], Option(TEXTS, "NAME=VALUE", "A symbol or a scalar; repeatable.")]
+    input: Annotated[list[str], Option(TEXTS, "NAME=FILE.npy", "An array; repeatable.")]
+    dataflow: Annotated[
+        bool, Option(SWITCH, help="Use the form that hw-emu counts, in any mode and export.")
+    ]
+    seed: Annotated[int, Option(INT, "SEED", "Of what no option gives; 0 by default.", "Run")]
+    output: Annotated[Path, outputs.output(PATH, "DIR", "Write each result as NAME.npy.")]
+
+
+@with_options
+def sdfg(
+    options: SdfgOptions,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A saved SDFG, or FILE.py with a @dace.program.")
+    ],
+) -> None:
+    """Run a DaCe program on the FPGA, and check it against the program before its transformation.
+
+    If FILE.py has several programs, give FILE.py:NAME.
+    """
+    from fpga_kernels.frontend.loading import file_and_name
+
+    claim_input(file_and_name(file)[0], "FILE")
+    outputs.check_options(options, output=options.get("output"), seed=options.get("seed"))
+    target, (mode, own), given = target_of(options), mode_of(options), _given(options)
+    seed = whole("--seed", options.get("seed", 0), 0, 2**64 - 1)
+    is_rtl = mode == "hw-emu" or target.device.family == "ecp5"
+    is_regular = is_rtl or any(name in options for name in _OF_THE_DATAFLOW_FORM)
+    subject = Subject(file, target, is_regular)
+    form = subject.form(given := subject.named((), given))
+    plan = form.plan(given) if is_regular or isinstance(form, OwnForm) else None
+    counts, notes = outputs.show_plan(plan, options) if plan else ({}, [])
+    if "plan_only" in options:
+        return
+    before = form.made_up(given, seed)
+    if "save_sdfg" in options and not plan:
+        sdfgs.save_sdfg(sdfgs.design_sdfg(form.design(given)), options["save_sdfg"])
+    arguments = form.made_up(before, seed)
+    with CompiledSdfg(subject, mode, modes.checked_options(mode, own)) as kernel:
+        returned = kernel(**arguments)
+        build_id, measured = kernel.build_id, kernel.measurement
+    assert measured
+    results = references.outputs_of(form.written, arguments, returned)
+    verdict = references.verdict_on(subject, before, results)
+    written = _save(results, options.get("output"))
+    if verdict and outputs.synthesizes(options):
+        from fpga_kernels.runtime.export import export, synthesize
+
+        test: dict[str, Any] = {"arguments": before}
+        calls = partial(export, subject, **test), partial(synthesize, subject, **test)
+        written |= outputs.export_and_build(options, *calls)
+    made_up = [name for name in before if name not in given and not isinstance(before[name], int)]
+    notes += [("inputs", f"{', '.join(made_up)} random, seed {seed}")] if made_up else []
+    notes += outputs.written_lines(written)
+    name, seconds = form.design(given).name, kernel.build_seconds
+    if plan:
+        ran = measured, plan, mode, 1, build_id, seconds, before
+        result = JudgedResult(next(iter(results.values()), np.empty(0)), *ran, verdict=verdict)
+        outputs.write_report(result, [plan], options)
+        figures = result.to_dict() | counts
+        text = terminal.result_text(result, notes, details="details" in options)
+    else:
+        figures = {**verdict_figures(verdict), "sdfg": name, **target_figures(target), "mode": mode}
+        figures |= {
+            "build_id": build_id,
+            "build_seconds": seconds,
+            "run_seconds": measured.run_seconds,
+        }
+        lines = [("kernel", name), ("target", f"{target.device.name}, {target.vendor} source")]
+        lines += [
+            ("form", form.description),
+            *notes,
+            (mode, terminal.times_text(seconds, measured)),
+        ]
+        text = terminal.labelled([*lines, ("verdict", terminal.verdict_text(verdict))])
+    figures |= {"form": form.description, "reference": verdict.reference or None}
+    print(as_json(figures | written) if "json" in options else text)
+    if not verdict:
+        outputs.fail(terminal.verdict_text(verdict), options)
+
+
+def _given(options: SdfgOptions) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for name, text in _pairs("--symbol", "VALUE", options.get("symbol", ()), given):
+        try:
+            given[name] = numbers(text)
+        except ValueError:
+            raise InputError(f"--symbol {name} is {text!r}; give a number") from None
+    for name, path in _pairs("--input", "FILE.npy", options.get("input", ()), given):
+        claim_input(path, f"--input {name}")
+        given[name] = load_tensor(path)
+    return given
+
+
+def _pairs(
+    flag: str, kind: str, texts: Iterable[str], taken: dict[str, Any]
+) -> Iterable[list[str]]:
+    for text in texts:
+        pair = text.split("=", 1)
+        if len(pair) < 2 or not all(pair):
+            raise InputError(f"{flag} is {text!r}; give NAME={kind}")
+        if pair[0] in taken:
+            raise InputError(f"{pair[0]} is given twice; give it once")
+        yield pair
+
+
+def _save(results: dict[str, Any], folder: Path | None) -> outputs.Written:
+    if folder is None:
+        return {}
+    files = {folder / f"{name}.npy": values for name, values in results.items()}
+    for path in files:
+        claim_output(path, "--output")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"--output {folder} cannot be a folder: {error.strerror}") from None
+    for path, values in files.items():
+        save_tensor(path, values)
+    return {"outputs": list(map(str, files))}

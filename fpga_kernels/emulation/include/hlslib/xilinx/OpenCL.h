@@ -1,0 +1,4 @@
+// DaCe's headers include this name.
+#pragma once
+
+#include <ocl.h>

@@ -1,0 +1,1 @@
+"""Users' own DaCe programs: loaded, called, and moved to the FPGA or into our subset."""

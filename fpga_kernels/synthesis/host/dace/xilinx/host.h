@@ -1,4 +1,0 @@
-// Generated code includes this name.
-#pragma once
-
-#include "card.h"
