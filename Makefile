@@ -30,7 +30,7 @@ SETTINGS = $(call typed,PLATFORM,--platform) $(call typed,PART,--part) $(call ty
     $(call typed,ROOTFS,--rootfs) $(if $(filter 1,$(RELAXED_MATH)),--relaxed-math)
 
 .DEFAULT_GOAL := help
-.PHONY: help stress bench gemv hw-emu resnet18 mobilenetv2 sdfgs synth vendor-hw-emu bitstream check-estimates test test-manual test-slow lint
+.PHONY: help stress bench gemv hw-emu resnet18 mobilenetv2 smollm2 sdfgs synth vendor-hw-emu bitstream check-estimates test test-manual test-slow lint
 
 help: ## List the targets; ARGS adds options to any of them
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,6 +45,9 @@ resnet18: ## Classify two photographs with ResNet-18, in float32 and int8
 mobilenetv2: ## Classify them with MobileNetV2
 resnet18 mobilenetv2: $(call installed,examples)
 	"$(VENV)/bin/python" examples/resnet18/classify.py $@ $(ARGS)
+
+smollm2: $(call installed,examples) ## Generate text with SmolLM2 in 4 bits, on the GEMV
+	"$(VENV)/bin/python" examples/smollm2.py $(ARGS)
 
 sdfgs: $(call installed,base) ## Write each kernel's SDFG to sdfgs/, and its Program to tests/goldens/
 	"$(VENV)/bin/python" tests/support/goldens.py

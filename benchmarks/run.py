@@ -10,6 +10,7 @@ PARTS = (
     "whole_chip",
     "dram",
     "gemv_cycles",
+    "quantized_gemv",
     "dace_programs",
     "conv_cycles",
     "training",

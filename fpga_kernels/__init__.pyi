@@ -55,7 +55,12 @@ from .kernels.conv.tiling import Tiling as Tiling
 from .kernels.gemm.call import gemm as gemm
 from .kernels.gemm.plan import plan_gemm as plan_gemm
 from .kernels.gemm.problem import Gemm as Gemm
+from .kernels.gemv.blocks import QuantizedMatrix as QuantizedMatrix
+from .kernels.gemv.blocks import quantize as quantize
 from .kernels.gemv.call import gemv as gemv
+from .kernels.gemv.matrices import CompiledMatrices as CompiledMatrices
+from .kernels.gemv.matrices import compile_matrices as compile_matrices
+from .kernels.gemv.matrices import pack_gemv as pack_gemv
 from .kernels.gemv.plan import plan_gemv as plan_gemv
 from .kernels.gemv.problem import Gemv as Gemv
 from .kernels.tune import tune as tune

@@ -124,12 +124,19 @@ def writer(
 
 
 def read_all(
-    kernel: Kernel, name: str, stream: Stream, words: Size, *, fifo_words: int, times: Size = 1
+    kernel: Kernel,
+    name: str,
+    stream: Stream,
+    words: Size,
+    *,
+    fifo_words: int,
+    times: Size = 1,
+    bank: int = 0,
 ) -> None:
     """Stream an input from end to end, so many times."""
     label, moved = f"read_{name}", {"again": times, "word": words}
     with (
-        reader(kernel, name, stream, words, moved=moved, fifo_words=fifo_words) as port,
+        reader(kernel, name, stream, words, moved=moved, fifo_words=fifo_words, bank=bank) as port,
         kernel.element(label) as pe,
         pe.nest(label, again=times, word=words * port.beats) as (_, beat),
     ):

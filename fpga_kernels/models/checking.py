@@ -17,7 +17,14 @@ from fpga_kernels.core.numbers import Array
 from fpga_kernels.models.derived import Derived
 from fpga_kernels.models.forms import form_of, operand_names
 from fpga_kernels.models.fusion import Step
-from fpga_kernels.models.graph import ACTIVATIONS, KERNEL_OPERATORS, RANDOM, Node, quantized_names
+from fpga_kernels.models.graph import (
+    ACTIVATIONS,
+    KERNEL_OPERATORS,
+    NBITS,
+    RANDOM,
+    Node,
+    quantized_names,
+)
 from fpga_kernels.models.host import Host, Values, widened
 from fpga_kernels.models.integers import BIAS_ERROR_STEPS
 
@@ -129,12 +136,12 @@ def _interval(host: Host, step: Step, tensors: Values) -> tuple[Array, Array, Ar
     16-bit floats are widened, since the engine rounds to them only once.
     """
     given = {name: widened(tensors[name]) for name in step.reads}
-    eps = 0.0
+    eps = float(step.head.op == NBITS and tensors[step.head.inputs[0]].itemsize == 2) * 2.0**-11
     for node in step.bypassed:
         ((name, values),) = host.run(node, given).items()
         given[name] = widened(values)
         eps = max(eps, 0.0 if values.itemsize > 2 else 2.0**-7)
-    (wanted,) = host.run(step.head, given).values()
+    (wanted,) = host.run(_most_accurate(step.head), given).values()
     radius = _radius(host, step.head, given, wanted, eps)
     low, high = _spread(wanted, wanted, radius)
     is_open, through = ~np.isfinite(wanted + radius), step.head.outputs[0]
@@ -161,12 +168,28 @@ def _interval(host: Host, step: Step, tensors: Values) -> tuple[Array, Array, Ar
     return wanted, low, high
 
 
+def _most_accurate(head: Node) -> Node:
+    """MatMulNBits may allow onnxruntime to round its data to 8 bits. The GEMV keeps more."""
+    if not head.attributes.get("accuracy_level"):
+        return head
+    proto = deepcopy(head.proto)
+    next(each for each in proto.attribute if each.name == "accuracy_level").i = 0
+    return replace(head, proto=proto)
+
+
 def _radius(host: Host, head: Node, given: Values, wanted: Array, operand_eps: float) -> Any:
     """How far two right computations of a step's first node may lie apart."""
     if wanted.dtype.kind != "f":
         return int(wanted.itemsize == 1)  # A requantized value may lie on a tie.
     if quantized_names(head):
         return _rounding(wanted)
+    if head.op == NBITS:
+        x, scales = (abs(given[head.inputs[at]]) for at in (0, 2))
+        largest = scales.reshape(wanted.shape[-1], -1).max(axis=1) * 2 ** head.attributes.get(
+            "bits", 4
+        )
+        sizes = x.sum(axis=-1, keepdims=True) * largest
+        return _rounding(wanted) + sqrt(x.shape[-1]) * _rounding(sizes) + operand_eps * sizes
     if head.op not in KERNEL_OPERATORS:
         return _lanewise_radius(host, head, given, operand_eps)
     form = form_of(head, given)

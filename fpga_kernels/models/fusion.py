@@ -6,7 +6,7 @@ with the real tensors, so weights, scales and bounds may all be computed by the 
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -52,10 +52,10 @@ class Step:
         return [Step((node,)) for node in (*dict.fromkeys(self.bypassed), *self.nodes)]
 
 
-def schedule(scope: Scope) -> list[Step]:
-    """The graph's steps in order. Each stands at its last node, when all it reads is there."""
-    graph, steps = scope.graph, []
-    taken: set[Node] = set()
+def schedule(scope: Scope, settled: Iterable[Step]) -> list[Step]:
+    """All steps in order. Each stands at its last node, when all it reads is there."""
+    graph, steps = scope.graph, list(settled)
+    taken = {node for step in steps for node in step.nodes}
     for node in graph.nodes:
         if node not in taken:
             is_kernel = node.op in KERNEL_OPERATORS

@@ -15,6 +15,7 @@ from fpga_kernels.core.numbers import Array
 
 CONVOLUTIONS = ("Conv", "ConvInteger", "QLinearConv")
 QGEMM = "com.microsoft.QGemm"
+NBITS = "com.microsoft.MatMulNBits"
 KERNEL_OPERATORS = (*CONVOLUTIONS, "Gemm", "MatMul", "MatMulInteger", "QLinearMatMul", QGEMM)
 ACTIVATIONS = ("Relu", "Clip", "LeakyRelu")
 CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")

@@ -96,6 +96,8 @@ class Inference:
         for each in planned.order:
             if isinstance(each, Visit):
                 self._visit(each, is_traced)
+            elif each.head in planned.gemvs.products:
+                self._multiply(each)
             else:
                 self._step(each)
 
@@ -137,6 +139,16 @@ class Inference:
         run = build.run(visit.resident, visit.segment, self.tensors, trace=True)
         return _by_layer(visit, run.traces)
 
+    def _multiply(self, step: Step) -> None:
+        gemvs, head, x = self._planned.gemvs, step.head, self.tensors[step.head.inputs[0]]
+        matrices = gemvs.matrices[head]
+        build = self._builds[matrices.resident.design]
+        with head.blamed():
+            results = [matrices.run(build, head, vectors) for vectors in gemvs.vectors(head, x)]
+        rows = np.concatenate([result.output for result in results])[: x[..., 0].size]
+        self.tensors[step.output] = rows.reshape(*x.shape[:-1], -1)
+        self._note(step, gemvs.layers(head), results)
+
     def _step(self, step: Step) -> None:
         head = step.head
         if head.outputs[:1] and head.outputs[0] in self.tensors:
@@ -173,9 +185,10 @@ class Inference:
         """`seen` gains each output that was rounded, and derives all others from those."""
         for what, results in self._on_fpga.items():
             if isinstance(what, Step):
-                # Winograd rounds more than a plain sum does, which its own verdict judges.
-                transformed = [r for r in results if "transforms" in r.plan.describe()]
-                slack = max((r.verify().max_error for r in transformed), default=0.0)
+                # These round more than a plain sum does, which their own verdicts judge.
+                is_gemv = what.head in self._planned.gemvs.products
+                rounded = [r for r in results if is_gemv or "transforms" in r.plan.describe()]
+                slack = max((r.verify().max_error for r in rounded), default=0.0)
                 yield what.head.name, checking.departure(self._host, what, seen, slack)
             else:
                 yield from self._findings_of(what, results, seen)

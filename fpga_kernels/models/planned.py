@@ -11,9 +11,10 @@ from fpga_kernels.kernels.conv.options import NetworkKeywords
 from fpga_kernels.kernels.network import buffers
 from fpga_kernels.kernels.network.plan import LayerPlan
 from fpga_kernels.kernels.network.planner import UnfitError
-from fpga_kernels.models import fusion, operators, segments
+from fpga_kernels.models import fusion, gemvs, operators, segments
 from fpga_kernels.models.derived import static_tensors
 from fpga_kernels.models.fusion import Step
+from fpga_kernels.models.gemvs import Gemvs
 from fpga_kernels.models.graph import CONVERSIONS, KERNEL_OPERATORS, Graph, Node
 from fpga_kernels.models.host import Host
 from fpga_kernels.models.inputs import Inputs
@@ -79,7 +80,12 @@ class PlannedModel:
         self.tensors = foresee(inputs, host)
         static = static_tensors(host, self.tensors, inputs.given.keys() | inputs.missing.keys())
         scope = Scope(host.graph, self.tensors, {} if self.planner.refusal else static)
-        steps, barred, refused = fusion.schedule(scope), dict[Node, str](), dict[Number, str]()
+        self.gemvs = Gemvs(Scope(host.graph, self.tensors, static), target, keywords)
+        steps = fusion.schedule(scope, (each.step for each in self.gemvs.products.values()))
+        barred = (
+            dict.fromkeys([*self.gemvs.products, *self.gemvs.on_array], "") | self.gemvs.reasons
+        )
+        refused: dict[Number, str] = {}
         while True:
             trace = Trace(scope, host, self.planner.refusal, refused)
             self.division = segments.divided(trace, steps, barred)
@@ -96,6 +102,8 @@ class PlannedModel:
         for each in self.order:
             if isinstance(each, Visit):
                 self.layers += each.layers
+            elif each.head in self.gemvs.products:
+                self.layers += self.gemvs.layers(each.head)
             for step, lowered in calls[each] if isinstance(each, Step) else ():
                 self.layers += self.layers_of(step, lowered, self.places)
         self._place_works([each for each in self.order if isinstance(each, Visit)], host.graph)
@@ -117,6 +125,8 @@ class PlannedModel:
         """A step's kernel calls; or None, and then its first node is noted as the host's."""
         try:
             with step.head.blamed():
+                if product := self.gemvs.on_array.get(step.head):
+                    return product.on_array(scope.tensor(step.head.inputs[0]))
                 return fusion.lower(step, scope)
         except UnsupportedError as reason:
             places.on_host(step.head, str(reason) or self.division.reasons.get(step.head))
@@ -139,7 +149,9 @@ class PlannedModel:
     def _foreseen(self, step: Step, scope: Scope) -> Iterator[tuple[Step, Lowered]]:
         """The parts of a step that will run on the FPGA, as far as their shapes are known."""
         head = step.head
-        if head.op in KERNEL_OPERATORS and not self.tensors.keys() >= set(head.reads):
+        if head in self.gemvs.products:
+            self.places.on_fpga(step, gemvs.NOTE)
+        elif head.op in KERNEL_OPERATORS and not self.tensors.keys() >= set(head.reads):
             note = "planned when it runs, since its shapes depend on the data"
             self.places[head] = Placement(head.name, head.op, "fpga", note=note)
         elif lowered := self.lowered(step, scope, self.places):

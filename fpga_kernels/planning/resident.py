@@ -87,7 +87,9 @@ class Resident:
 
     design: Design
     buffers: Mapping[str, int]
-    """The bytes of each, constants included. All lie in one bank."""
+    """The bytes of each, constants included. Each lies in the bank of the ports that use it."""
     constants: Mapping[str, Callable[[], Bytes]]
     """What packs each buffer that is sent once, such as a layer's weights."""
     segments: tuple[Segment, ...]
+    is_chained: bool = True
+    """If not, each segment stands alone, and they may run in any order."""

@@ -38,6 +38,12 @@ class Layer:
     result: Result | None = None
     step: Step | None = field(default=None, repr=False)
     """Its launch, if it is resident. Otherwise the host packs, sends and fetches its tensors."""
+    keeps_weights: bool = False
+    """Without a `step`: whether its weights stay on the device all the same, as a GEMV's do."""
+
+    @property
+    def is_resident(self) -> bool:
+        return self.step is not None or self.keeps_weights
 
     @property
     def problem(self) -> Problem:
@@ -69,7 +75,7 @@ class Layer:
         figures = self.result.to_dict() if self.result else plan_figures(self.plan)
         utilization = figures["macs"] / figures["multipliers"] / self.cycles
         own = {"name": self.name, "op": self.op, "fused": list(self.fused)}
-        where = {"resident": self.step is not None, "host_bytes": self.host_bytes}
+        where = {"resident": self.is_resident, "host_bytes": self.host_bytes}
         return own | figures | {"utilization": utilization} | where
 
 

@@ -134,7 +134,7 @@ def _plan_lines(model: ModelResult) -> list[Line]:
     ]
     if model.unplanned:
         lines += [("left out", f"{len(model.unplanned):,} nodes, whose shapes depend on the data")]
-    if packed := {layer.name for layer in model.layers if not layer.step}:
+    if packed := {layer.name for layer in model.layers if not layer.is_resident}:
         lines += [("not resident", f"{len(packed):,} of the layers; --nodes gives the reasons")]
     if not model.layers:
         return lines

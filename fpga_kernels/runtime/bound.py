@@ -79,7 +79,9 @@ def bound(resident: Resident, target: Target) -> Bound:
     }
     result = Bound(resident, named, spares, calls)
     _check_stored(resident)
-    _require_room(result.size_bytes, target, resident.design.engines)
+    banks = {buffer.bank for buffer in result.buffers}
+    fullest = max(sum(b.size_bytes for b in result.buffers if b.bank == bank) for bank in banks)
+    _require_room(fullest, target, resident.design.engines * len(banks))
     return result
 
 
@@ -124,9 +126,9 @@ def _check_stored(resident: Resident) -> None:
                 raise InputError(f"{stored.tensor} does not fit in the buffer {stored.buffer}")
 
 
-def _require_room(size_bytes: int, target: Target, engines: int) -> None:
+def _require_room(size_bytes: int, target: Target, stripes: int) -> None:
     device = target.device
-    room_bytes = placement.span(size_bytes, target, engines) * device.bank_bytes
+    room_bytes = placement.span(size_bytes, target, stripes) * device.bank_bytes
     if size_bytes > room_bytes:
         raise FitError(
             f"the weights and activations take {format_size(size_bytes)}, and {device.name} has "

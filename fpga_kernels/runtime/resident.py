@@ -65,7 +65,8 @@ class CompiledResident(Compiled):
     ) -> SegmentRun:
         """Run one of a Resident's segments, on the host's tensors by name."""
         with self._turn:
-            loaded, index = self._bind(resident), resident.segments.index(segment)
+            loaded = self._bind(resident)
+            index = resident.segments.index(segment) if resident.is_chained else 0
             if index > len(self._sent):
                 raise RunError(
                     f"segment {index + 1} needs what segment {index} leaves on the device; "

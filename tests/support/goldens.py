@@ -10,6 +10,7 @@ FOLDER = Path(__file__).parents[1] / "goldens"
 # The ideal memory, so that a change to a DRAM's figures does not change the tilings.
 TARGET = fk.target(bandwidth=64, latency=64)
 TINY = {"target": TARGET, "array": "1x2", "specialize": True}
+QUANTIZED = fk.Gemv(64, 48, fk.FLOAT16, a_number=fk.INT4, block=32, has_zero_points=True)
 WINOGRAD = {"target": TARGET, "array": "1x1", "specialize": True, "algorithm": "winograd2"}
 
 
@@ -27,6 +28,7 @@ def designs():
     return {
         "gemv_transposed": _gemv(True).designs[0],
         "gemv": _gemv(False).designs[0],
+        "gemv_int4": fk.plan_gemv(QUANTIZED, TARGET, lanes=8).designs[0],
         "direct_float32": fk.plan_conv(_layer(relu=True), **TINY).designs[0],
         "direct_int8": fk.plan_conv(_layer(dtype="int8", shift=4), **TINY).designs[0],
         "winograd": fk.plan_conv(_layer(), separate="none", **WINOGRAD).designs[0],

@@ -7,14 +7,16 @@
                                                         store    y = y_buffer
 
 A strip shorter than the adder has several copies in y_buffer, which take rows in turn and are
-summed by `store`. The kernel without the transpose is in rows.py.
+summed by `store`. packed/feed.py has the `init` for a quantized A or a batch, and rows.py the
+kernel without the transpose.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from fpga_kernels.core.expressions import Size
+from fpga_kernels.core.expressions import Max, Size
 from fpga_kernels.dataflow import ports
 from fpga_kernels.dataflow.datapath import index, where
 from fpga_kernels.dataflow.element import Element
@@ -24,21 +26,21 @@ from fpga_kernels.dataflow.program import Program
 from fpga_kernels.kernels.gemv.inputs import Inputs, a_ports, declare_inputs
 
 if TYPE_CHECKING:
-    from fpga_kernels.kernels.gemv.design import GemvDesign
+    from fpga_kernels.kernels.gemv.design import GemvDesign, StripedDesign
 
 
-def build(design: GemvDesign) -> Program:
+def build(design: StripedDesign, init: Callable[[Kernel, Any], Inputs]) -> Program:
     kernel = Kernel(design.name, bus_bytes=design.bus_bytes, memory=design.memory)
     inputs = init(kernel, design)
-    results = kernel.stream("results", design.word)
-    with kernel.element("compute") as pe, pe.loop(strip=design.strips):
+    results = kernel.stream("results", design.y_word)
+    with kernel.element("compute") as pe, pe.loop(strip=inputs.strips):
         last_copy = (design.ways - 1) * design.strip_words
         words = last_copy + max(design.strip_words, design.distance)
         y_buffer = pe.buffer("y_buffer", design.word, words)
         load(pe, design, inputs, y_buffer)
         compute(pe, design, inputs, y_buffer)
-        store(pe, design, y_buffer, results)
-    finalize(kernel, design, results)
+        store(pe, design, inputs.words, y_buffer, results)
+    finalize(kernel, design, inputs, results)
     return kernel.program()
 
 
@@ -59,34 +61,33 @@ def init(kernel: Kernel, design: GemvDesign) -> Inputs:
     return inputs
 
 
-def load(pe: Element, design: GemvDesign, inputs: Inputs, y_buffer: Array) -> None:
-    with pe.nest("load", way=design.ways, word=design.strip_words) as (way, word):
-        y_buffer[way * design.strip_words + word] = inputs.scaled_y(index(way).equals(0))
+def load(pe: Element, design: StripedDesign, inputs: Inputs, y_buffer: Array) -> None:
+    with pe.nest("load", way=design.ways, word=inputs.words) as (way, word):
+        y_buffer[way * inputs.words + word] = inputs.scaled_y(index(way).equals(0))
 
 
-def compute(pe: Element, design: GemvDesign, inputs: Inputs, y_buffer: Array) -> None:
-    x_row = pe.registers("x_row", design.x_word)
-    ways, words = design.ways, design.strip_words
+def compute(pe: Element, design: StripedDesign, inputs: Inputs, y_buffer: Array) -> None:
+    ways, words = design.ways, design.visit(inputs.words)
     with pe.nest("compute", group=inputs.row_groups, way=ways, word=words) as (group, way, word):
-        in_matrix = inputs.has_row(group, way, ways)
-        new_row = index(word).equals(0)
-        x_row[0] = x = where(new_row, inputs.x.pop(new_row & in_matrix) * inputs.alpha, x_row[0])
-        term = where(in_matrix & inputs.uses_a, inputs.pop_a(in_matrix) * x, 0)
+        term = inputs.term(pe, inputs.has_row(group, way, ways), word)
         y_buffer[way * words + word] += term
 
 
-def store(pe: Element, design: GemvDesign, y_buffer: Array, results: Stream) -> None:
-    ways, words = design.ways, design.strip_words
-    sums = pe.buffer("sums", design.word, design.distance)
-    with pe.nest("store", way=ways, word=max(words, design.distance)) as (way, word):
+def store(
+    pe: Element, design: StripedDesign, words: Size, y_buffer: Array, results: Stream
+) -> None:
+    ways, sums = design.ways, pe.buffer("sums", design.word, design.distance)
+    visit = Max(words, design.distance) if ways > 1 else words
+    with pe.nest("store", way=ways, word=visit) as (way, word):
         total = y_buffer[way * words + word]
         if ways == 1:
-            results.push(total)
+            results.push(total.to(results.word.number))
         else:
             sums[word] = total = where(index(way).equals(0), 0, sums[word]) + total
             results.push(total, index(way).equals(ways - 1) & (index(word) < words))
 
 
-def finalize(kernel: Kernel, design: GemvDesign, results: Stream) -> None:
+def finalize(kernel: Kernel, design: StripedDesign, inputs: Inputs, results: Stream) -> None:
     """Write y to the device's memory, and copy it to the host."""
-    ports.write_all(kernel, "y", results, design.row_words, fifo_words=design.fifo_words)
+    words = inputs.strips * inputs.words
+    ports.write_all(kernel, "y", results, words, fifo_words=design.fifo_words)

@@ -30,15 +30,23 @@ class GemvCallKeywords(GemvKeywords, CallOptions):
 
 
 def gemv(
-    a: ArrayLike, x: ArrayLike, y: ArrayLike | None = None, **keywords: Unpack[GemvCallKeywords]
+    a: ArrayLike,
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    scales: ArrayLike | None = None,
+    zero_points: ArrayLike | None = None,
+    **keywords: Unpack[GemvCallKeywords],
 ) -> Array:
     """`alpha * a.T @ x + beta * y` as a new array; without `transpose`, `a` in place of `a.T`.
 
     It computes in `dtype`: by default float32 if the operands are, and otherwise float64. No `y`
-    is a `y` of zeros. `alpha` and `beta` are 1 by default.
+    is a `y` of zeros. `alpha` and `beta` are 1 by default. An x of several rows is a batch. An
+    integer `a_dtype` beside floats takes `scales`, and perhaps `zero_points`.
     """
     asked = checked(GemvCallKeywords, keywords, "a GEMV")
-    given = {"a": a, "x": x} | ({} if y is None else {"y": y})
+    optional = {"y": y, "scales": scales, "zero_points": zero_points}
+    given = {"a": a, "x": x} | {name: each for name, each in optional.items() if each is not None}
     operands = {name: as_array(name, values) for name, values in given.items()}
     problem = gemv_problem(*matrix_sizes(operands["a"]), operands, asked)
     choices = plan_choices(asked)

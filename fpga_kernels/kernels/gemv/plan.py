@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fpga_kernels.core.errors import FitError, InputError
+from fpga_kernels.core.errors import FitError
 from fpga_kernels.core.frames import beat_of, beats_in, offchip_bytes
 from fpga_kernels.core.numbers import Array
 from fpga_kernels.core.problem import Operands, Outputs, as_array, whole
 from fpga_kernels.core.sizes import ceil_div
-from fpga_kernels.core.units import format_size, parse_size
-from fpga_kernels.kernels.gemv.design import GemvDesign
+from fpga_kernels.core.units import parse_size
+from fpga_kernels.kernels.gemv.design import GemvDesign, TooLargeError, bank_counts, require_room
 from fpga_kernels.kernels.gemv.inputs import ROW_TILE
+from fpga_kernels.kernels.gemv.packed.plan import PackedPlan
+from fpga_kernels.kernels.gemv.packed.planner import plan_packed
 from fpga_kernels.kernels.gemv.problem import Gemv, matrix_sizes
 from fpga_kernels.planning import fit, placement
 from fpga_kernels.planning.cost import cost_of
@@ -25,13 +27,7 @@ from fpga_kernels.planning.sizing import Rung, smallest_fast
 from fpga_kernels.planning.traffic import port_fifo_words
 
 _DEFAULT_ONCHIP_BYTES = 1 << 20
-_MAX_WORDS = 2**31 - 2**16
-_VECTOR_PORTS = 2
 _MOST_TYPICAL_ROWS = 4096
-
-
-class _TooLargeError(FitError):
-    """Raised for arrays that their banks cannot hold."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +82,8 @@ class GemvPlan(Plan):
         x_size, y_size = (problem.m, columns) if design.transpose else (columns, problem.m)
         y = Layout(_widened, (problem.result.shape[0], y_size), _narrowed)
         inputs: dict[str, Buffer | None] = {
-            design.a_name(bank): Buffer(Region("a"), Layout(_stripe, (design, bank)))
-            for bank in range(design.banks)
+            name: Buffer(Region("a"), Layout(_stripe, (design, bank)))
+            for bank, name in enumerate(design.a_banks)
         }
         inputs["x"] = Buffer(Region("x"), Layout(_widened, (problem.terms, x_size)))
         inputs["y_old"] = Buffer(Region("y"), y) if problem.beta else None
@@ -135,18 +131,19 @@ def plan_gemv(
     lanes: int | None = None,
     banks: int | None = None,
     onchip_bytes: int | str | None = None,
-) -> GemvPlan:
+) -> GemvPlan | PackedPlan:
     """One bus word of A per bank and cycle, or as many lanes as fit, in the fewest strips.
 
     It takes the fewest banks that come near the best time. With `lanes`, or on an ideal memory,
     it takes the fewest that hold A.
     """
+    if problem.is_packed:
+        choices: dict[str, Any] = {"lanes": lanes, "banks": banks, "onchip_bytes": onchip_bytes}
+        return plan_packed([problem], target, specialize=specialize, **choices)[0]
     on_banks = partial(_on_banks, problem, target, specialize, lanes, onchip_bytes)
     if banks is not None:
         return on_banks(banks)
-    device = target.device
-    most = min(device.banks, (device.most_ports or _MAX_WORDS) - _VECTOR_PORTS)
-    counts = sorted({max(1, most), *(1 << step for step in range(max(0, most).bit_length()))})
+    device, counts = target.device, bank_counts(target.device)
 
     # One build is to serve every M, so the choice must not depend on it.
     rows = problem.m if specialize else min(problem.n, _MOST_TYPICAL_ROWS)
@@ -163,7 +160,7 @@ def plan_gemv(
         rungs = (Rung(count, 1, moving_cycles / count, partial(planned, count)) for count in counts)
         counts = counts[counts.index(smallest_fast(rungs, target) or 1) :]
     for count in counts[:-1]:
-        with suppress(_TooLargeError):
+        with suppress(TooLargeError):
             return on_banks(count)
     return on_banks(counts[-1])
 
@@ -187,14 +184,14 @@ def _on_banks(
     budget_bytes = None if onchip_bytes is None else parse_size(onchip_bytes, "onchip")
 
     def fastest(
-        most_lanes: int, bank_counts: Iterable[int], budget_bytes: int | None
+        most_lanes: int, counts: Iterable[int], budget_bytes: int | None
     ) -> tuple[GemvPlan, str] | None:
         return fit.fastest(
             fit.Alternative(
                 max(problem.macs / count, problem.floor_bytes / target.bandwidth_bytes) / stripes,
                 partial(_fitting, problem, target, specialize, count, stripes, budget_bytes),
             )
-            for stripes in bank_counts
+            for stripes in counts
             for count in (1 << step for step in range(most_lanes.bit_length()))
         )
 
@@ -267,18 +264,9 @@ def _first_bank_bytes(design: GemvDesign, rows: int) -> int:
 
 
 def _require_room(plan: GemvPlan) -> None:
-    design, device, rows = plan.design, plan.target.device, plan.problem.m
-    bank_bytes, room_bytes = _first_bank_bytes(design, rows), design.bank_span * device.bank_bytes
-    if bank_bytes > room_bytes:
-        more_banks = "use more banks, or " if design.banks * design.bank_span < device.banks else ""
-        raise _TooLargeError(
-            f"the arrays take {format_size(bank_bytes)} of a memory bank, and {device.name}'s "
-            f"hold {format_size(room_bytes)}; {more_banks}split A"
-        )
-    word = design.number[design.lanes]
-    beats = design.row_words * beats_in(word, beat_of(word, design.bus_bytes))
-    if (rows + ROW_TILE) * beats > _MAX_WORDS:
-        raise InputError(f"A has more than {_MAX_WORDS:,} words; use more lanes, or split it")
+    design, rows, word = plan.design, plan.problem.m, plan.design.number[plan.design.lanes]
+    beats = (rows + ROW_TILE) * design.row_words * beats_in(word, beat_of(word, design.bus_bytes))
+    require_room(design, plan.target.device, _first_bank_bytes(design, rows), beats)
 
 
 def _narrowest(design: GemvDesign) -> GemvDesign:

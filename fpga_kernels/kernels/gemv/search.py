@@ -3,13 +3,14 @@
 from contextlib import suppress
 from typing import Any
 
-from fpga_kernels.core.errors import FitError
-from fpga_kernels.kernels.gemv.plan import GemvPlan, plan_gemv
+from fpga_kernels.core.errors import InputError
+from fpga_kernels.kernels.gemv.plan import plan_gemv
 from fpga_kernels.kernels.gemv.problem import Gemv
 from fpga_kernels.planning.device import Target
+from fpga_kernels.planning.plan import Plan
 
 
-def gemv_candidates(problem: Gemv, target: Target, **choices: Any) -> list[GemvPlan]:
+def gemv_candidates(problem: Gemv, target: Target, **choices: Any) -> list[Plan]:
     """`plan_gemv`'s own, and those with fewer lanes or narrower strips, the fastest first.
 
     None takes more of the chip than its own. Lanes that the user gave stay as they are.
@@ -22,7 +23,7 @@ def gemv_candidates(problem: Gemv, target: Target, **choices: Any) -> list[GemvP
     found = {own.design: own}
     for count in counts:
         for budget in (choices.get("onchip_bytes"), *narrower):
-            with suppress(FitError):
+            with suppress(InputError):
                 changes: dict[str, Any] = {"lanes": count, "onchip_bytes": budget}
                 plan = plan_gemv(problem, target, **choices | changes)
                 found.setdefault(plan.design, plan)
