@@ -5,12 +5,11 @@ import io
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from timeit import repeat
 
 import numpy as np
-from figures import Figure, run
+from figures import Figure
 
 import fpga_kernels as fk
 
@@ -52,13 +51,6 @@ def hls4ml_model(w: np.ndarray, folder: str):
     return model
 
 
-def first_run_seconds() -> float:
-    with tempfile.TemporaryDirectory() as cache:
-        start = time.perf_counter()
-        run("gemv 1024 1024 --specialize", os.environ | {"FPGA_KERNELS_CACHE": cache})
-        return time.perf_counter() - start
-
-
 def figures() -> Iterator[Figure]:
     import hls4ml
 
@@ -72,9 +64,7 @@ def figures() -> Iterator[Figure]:
         results = [kernel(**operands) for _ in range(RUNS)]
     ours = min(result.measurement.run_seconds for result in results)
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
         model = hls4ml_model(operands["w"], folder)
-        their_build = time.perf_counter() - start
         x = operands["x"].astype(np.float64)
         if not (
             results[0].verify()
@@ -87,14 +77,6 @@ def figures() -> Iterator[Figure]:
         "`conv 56 56 64 64 --dtype int8 --array 16x16` in sw-emu, speed over hls4ml",
         theirs / ours,
         "{:.0f}×",
-        50,
-        note=note,
-    )
-    note = "the limit is hls4ml's time to convert and compile that layer"
-    yield Figure(
-        "First `gemv 1024 1024 --specialize`, empty cache",
-        first_run_seconds(),
-        "{:.1f} s",
-        most=their_build,
+        100,
         note=note,
     )

@@ -35,10 +35,10 @@ IDEAL = "--bandwidth 64 --latency 64"
 """The ideal memory at a u250's figures."""
 
 
-def run(command: str, env: dict[str, str] | None = None) -> dict:
+def run(command: str, env: dict[str, str] | None = None, cwd: str | None = None) -> dict:
     """The JSON of an `fpga-kernels` command. A wrong result ends the benchmark."""
     words = [sys.executable, "-m", "fpga_kernels", *command.split(), "--json"]
-    finished = subprocess.run(words, stdout=subprocess.PIPE, env=env, check=False)
+    finished = subprocess.run(words, stdout=subprocess.PIPE, env=env, cwd=cwd, check=False)
     if finished.returncode:
         sys.exit(f"fpga-kernels {command} exited with {finished.returncode}")
     return json.loads(finished.stdout)

@@ -23,6 +23,7 @@ PARTS = (
     "planning_time",
     "gemv_scaling",
     "emulation_speed",
+    "waiting",
 )
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from fpga_kernels.dataflow.datapath import Value
-from fpga_kernels.dataflow.program import Access, Body, Buffer, Loop, Nest, Program, Range
+from fpga_kernels.dataflow.program import Access, Body, Buffer, Element, Loop, Nest, Program, Range
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 _SIGNS |= {"shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "=="}
@@ -32,9 +32,12 @@ def listing(program: Program) -> str:
         )
     lines += [f"  stream {s.name}: {s.word}, FIFO of {s.depth_words}" for s in program.streams]
     for element in program.elements:
-        lines += ["", f"element {element.name}", *map(_buffer, element.buffers)]
-        lines += _body(element.body, "  ")
+        lines += ["", f"element {element.name}", *element_lines(element)]
     return "\n".join(lines) + "\n"
+
+
+def element_lines(element: Element) -> list[str]:
+    return [*map(_buffer, element.buffers), *_body(element.body, "  ")]
 
 
 def _buffer(buffer: Buffer) -> str:

@@ -15,7 +15,7 @@ from fpga_kernels.core.frames import Frame
 from fpga_kernels.core.intervals import Bounds, Interval
 from fpga_kernels.core.numbers import Number, Word
 from fpga_kernels.core.signature import Port, Requirement, Scalar, Signature
-from fpga_kernels.dataflow.datapath import Datapath
+from fpga_kernels.dataflow.datapath import Datapath, Value
 
 STREAM_WORDS = 4
 """The depth of a stream that only joins two pipelines."""
@@ -208,6 +208,10 @@ class Element:
 
     def nests(self) -> Iterator[Nest]:
         return nests_of(self.body)
+
+    def nodes(self) -> Iterator[Value]:
+        """Those of all its datapaths."""
+        return (node for nest in self.nests() for node in nest.datapath.nodes())
 
     @cached_property
     def memories(self) -> tuple[Stream | Buffer | Offchip, ...]:

@@ -15,6 +15,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A module of the top level that can be simulated on its own; see rtl/parts.py."""
+
+    module: str
+    cells: list[str]
+    inputs: list[str]
+    outputs: list[str]
+
+
+@dataclass(frozen=True)
 class Netlist:
     """A kernel's RTL, with the pins and probes that `rtl.core.Core` describes."""
 
@@ -26,6 +36,7 @@ class Netlist:
     buffers: list[str]
     depth_words: dict[str, int]
     """The depth of every stream, and of every port's FIFO."""
+    parts: list[Part]
 
     @property
     def build_id(self) -> str:
@@ -64,4 +75,7 @@ def _lower(sdfg: "SDFG", probes: bool, memory_bytes: int | None) -> Netlist:
         elements=[element.name for element in core.program.elements],
         buffers=[buffer.name for buffer in core.buffers],
         depth_words={queue.name: queue.depth_words for queue in core.queues},
+        parts=[
+            Part(p.module, p.cells, p.inputs, p.outputs) for p in core.parts if not memory_bytes
+        ],
     )

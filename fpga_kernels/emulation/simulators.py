@@ -1,10 +1,12 @@
 """Compile a design and the harness into a simulator, with Verilator or with CXXRTL."""
 
+import os
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache as once
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -20,7 +22,7 @@ Choice = Literal["auto", "cxxrtl", "verilator"]
 HARNESS = Path(__file__).with_name("harness")
 _FLAGS = ("-std=c++17", "-w", "-pthread", f"-I{HARNESS}")
 _VERILATOR_OPTIONS = (
-    *("--cc", "core.v", "--top-module", "core", "--Mdir", ".", "-O3", "--noassert"),
+    *("--cc", "core.v", "--Mdir", ".", "-O3", "--noassert"),
     *("--x-assign", "fast", "--x-initial", "fast", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
     # Compilers take more than linear time over one long function.
     *("--output-split-cfuncs", "1000", "--output-split", "0"),
@@ -83,24 +85,40 @@ def compiled(design: Netlist, choice: Choice, main: Path = HARNESS / "main.cpp")
             for job in jobs:
                 job.result()
 
+    parts = design.parts if simulator.command else []
+    adapter = HARNESS / f"{simulator.name}.cpp.j2"
+
+    def write_model(work: Path, top: str) -> None:
+        if simulator.command:
+            toolchain.run(
+                [*simulator.command, "--top-module", top], cwd=work, doing="reading the RTL"
+            )
+        # One file includes all of a model's code, so that headers are parsed once.
+        sources = sorted(
+            path.name for path in [*work.glob(f"V{top}.cpp"), *work.glob(f"V{top}__*.cpp")]
+        )
+        pins = design.pin_bits if top == "core" else {}
+        (work / f"{top}_model.cpp").write_text(
+            render(adapter, pins=pins, sources=sources, parts=parts)
+        )
+
     def build(folder: Path) -> None:
         title = f"Compiling the simulator ({simulator.name})"
         with progress.step(title) as update, tempfile.TemporaryDirectory(dir=folder) as scratch:
-            work = Path(scratch)
+            work, tops = Path(scratch), ["core", *(part.module for part in parts)]
             update(native.path if native else yosys.FIRST_RUN)
-            script = ["read_rtlil core.il", *simulator.passes]
+            *tidying, writing = simulator.passes
+            cuts = [f"expose -evert -sep _ core/t:{part.module}" for part in parts]
+            script = ["read_rtlil core.il", *tidying, *cuts, writing]
             yosys.run(script, work, {"core.il": design.rtlil}, native)
-            if simulator.command:
-                toolchain.run(simulator.command, cwd=work, doing="reading the RTL")
             update("C++")
-            # model.cpp includes all generated code, so that headers are parsed once.
-            sources = sorted(path.name for path in work.glob("Vcore*.cpp"))
-            adapter = HARNESS / f"{simulator.name}.cpp.j2"
-            (work / "model.cpp").write_text(render(adapter, pins=design.pin_bits, sources=sources))
-            library = cache.entry("harness", tools, build_library)
-            # On generated code, -O1 takes twice as long as this, to gain a sixth in speed.
-            compile_file(work / "model.cpp", "-Og", work)
-            objects = [work / "model.o", *sorted(library.glob("*.o"))]
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                library = pool.submit(cache.entry, "harness", tools, build_library)
+                list(pool.map(partial(write_model, work), tops))
+                # On generated code, -O1 takes twice as long as this, to gain a sixth in speed.
+                files = [work / f"{top}_model.cpp" for top in tops]
+                list(pool.map(lambda file: compile_file(file, "-Og", work), files))
+            objects = [*sorted(work.glob("*.o")), *sorted(library.result().glob("*.o"))]
             link: list[str | Path] = [*compiler.command, "-pthread", *objects]
             toolchain.run([*link, "-o", folder / "simulator"], doing="linking the simulator")
 

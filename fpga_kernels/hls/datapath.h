@@ -39,6 +39,7 @@ typedef unsigned long long fk_ulong;
 #define FK_CLEAR(word, units) FK_LANES(unit, units) word[unit] = 0
 #define FK_IN_EACH(lane, flag) flag
 #define FK_TO_SPREAD(values)
+#define FK_STORED(cut, whole) cut
 #define FK_UNPACK_BYTES(values, word, count, type) \
   FK_LANES(lane, count) values[lane] = (type)((uint)word[lane / 4] >> lane % 4 * 8)
 #define FK_SET_BYTE(word, lane, value) \
@@ -48,13 +49,25 @@ typedef unsigned long long fk_ulong;
 #define FK_CLEAR(word, units) word = {}
 // g++ makes a vector mask from a comparison in one step, and from a flag bit by bit.
 #define FK_IN_EACH(lane, flag) (lane < (int)(flag << 16))
+// A signed lane of an odd width is stored extended, and only a tool gains by cutting it again.
+#define FK_STORED(cut, whole) whole
 // A load spreads a lane over a vector for free, and a register needs two more instructions.
 #define FK_TO_SPREAD(values) __asm__("" : "+m"(values))
-#ifdef __AVX512F__  // Here g++ finds the one instruction that does it; elsewhere it needs two steps.
-#define FK_WIDEN(values, bytes, count) \
+#ifdef __AVX512F__  // Here g++ finds the one instruction that does it; elsewhere it needs help.
+#define FK_WIDEN(values, bytes, count, type) \
   _Pragma("GCC unroll 64") for (int lane = 0; lane < count; ++lane) values[lane] = bytes[lane]
+#elif defined(__AVX2__) && !defined(__clang__)
+#define FK_WIDEN(values, bytes, count, type) \
+  _Pragma("GCC unroll 8") for (int lane = 0; lane < count; lane += 8) { \
+    long long eight __attribute__((vector_size(16))) = {}; \
+    __builtin_memcpy(&eight, (char *)&bytes + lane, 8); \
+    const auto low = (char __attribute__((vector_size(16))))eight; \
+    const auto ints = (type)-1 < 0 ? __builtin_ia32_pmovsxbd256(low) \
+                                                    : __builtin_ia32_pmovzxbd256(low); \
+    __builtin_memcpy(values + lane, &ints, 32); \
+  }
 #else
-#define FK_WIDEN(values, bytes, count) \
+#define FK_WIDEN(values, bytes, count, type) \
   typedef short Shorts __attribute__((vector_size(2 * count))); \
   typedef int Ints __attribute__((vector_size(4 * count))); \
   const Ints ints = __builtin_convertvector(__builtin_convertvector(bytes, Shorts), Ints); \
@@ -64,7 +77,7 @@ typedef unsigned long long fk_ulong;
   { \
     type bytes __attribute__((vector_size(count))); \
     __builtin_memcpy(&bytes, &word, count); \
-    FK_WIDEN(values, bytes, count); \
+    FK_WIDEN(values, bytes, count, type); \
   }
 #define FK_SET_BYTE(word, lane, value) ((unsigned char *)&word)[lane] = (unsigned char)(value)
 #endif

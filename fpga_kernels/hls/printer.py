@@ -54,9 +54,11 @@ def _is_bytes(word: Word) -> bool:
 def _stored_lane(word: Word, name: str, lane: str | int) -> str:
     """One lane of a word that is not packed. A tool cannot know that its spare bits are spare."""
     number, unit = word.number, _unit(word, name, lane)
+    whole = f"({c_type(number)}){unit}"
     if number.bits == number.storage_bits:
-        return f"({c_type(number)}){unit}"
-    return f"({wrapped(f'({unsigned_type(number)}){unit}', number)})"
+        return whole
+    cut = f"({wrapped(f'({unsigned_type(number)}){unit}', number)})"
+    return f"FK_STORED({cut}, {whole})" if number.is_signed else cut
 
 
 def _field(word: Word, name: str, lane: str | int) -> str:

@@ -1,17 +1,18 @@
 """Say in a sentence what held a run back."""
 
-from fpga_kernels.core.signature import Measurement
+from fpga_kernels.core.signature import Activity, Measurement
 from fpga_kernels.planning.plan import Plan
+from fpga_kernels.planning.resources import products_in
 from fpga_kernels.planning.traffic import charged_bytes
 
-_SATURATED = 0.9
+_SATURATED, _IN_STEP = 0.9, 0.95
 
 
 def bottleneck(plan: Plan, measured: Measurement) -> str:
     """What limited a run, going by the counts of a hardware emulation."""
     cycles, target, cost = measured.cycles or 1, plan.target, plan.cost
-    # An element that streams for another is never busier than the one that it feeds.
-    name, activity = max(measured.elements.items(), key=lambda item: item[1].busy_cycles)
+    name, activity = _busiest(plan, measured)
+    subject = name.replace("the array", "The array")
     busy = activity.busy_cycles / cycles
     bandwidth = target.bandwidth_bytes * cost.banks
     memory = (measured.offchip_bytes or 0) / cycles / bandwidth
@@ -20,7 +21,7 @@ def bottleneck(plan: Plan, measured: Measurement) -> str:
     if load >= _SATURATED and load >= busy - 0.01:
         return f"Off-chip memory: it moves {memory:.1%} of its {bandwidth:g} bytes per cycle."
     if busy >= _SATURATED:
-        return f"{name}: it is busy in {busy:.1%} of the cycles, and memory in {memory:.1%}."
+        return f"{subject}: it is busy in {busy:.1%} of the cycles, and memory in {memory:.1%}."
     shares = f"memory is busy in {memory:.1%} of the cycles, and {name} in {busy:.1%}"
     if cycles - max(busy, memory) * cycles <= 4 * target.latency_cycles + 200:
         return f"Latency, since the run is too short to hide its start and end: {shares}."
@@ -28,5 +29,16 @@ def bottleneck(plan: Plan, measured: Measurement) -> str:
     if max(starved, blocked) < (1 - busy) / 3:
         return f"Pipelines that fill and drain between short loops: {shares}."
     if starved >= blocked:
-        return f"{name} waits for input in {starved:.1%} of the cycles: {shares}."
-    return f"{name} waits to give output in {blocked:.1%} of the cycles: {shares}."
+        return f"{subject} waits for input in {starved:.1%} of the cycles: {shares}."
+    return f"{subject} waits to give output in {blocked:.1%} of the cycles: {shares}."
+
+
+def _busiest(plan: Plan, measured: Measurement) -> tuple[str, Activity]:
+    """What feeds the array keeps in step with it, and seems a little busier, since it starts first."""
+    name, busiest = max(measured.elements.items(), key=lambda item: item[1].busy_cycles)
+    elements = (each for design in plan.designs for each in design.program.elements)
+    array = max(elements, key=lambda each: products_in(each.nodes()))
+    own = measured.elements.get(array.name)
+    if own and products_in(array.nodes()) and own.busy_cycles >= _IN_STEP * busiest.busy_cycles:
+        return f"the array ({array.name})", own
+    return name, busiest

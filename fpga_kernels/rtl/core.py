@@ -13,7 +13,7 @@ from fpga_kernels.core.registers import register_map
 from fpga_kernels.core.signature import Port
 from fpga_kernels.dataflow.program import Offchip, Program, Stream
 from fpga_kernels.planning.logic import is_mover
-from fpga_kernels.rtl import axi, bursts, masters, registers
+from fpga_kernels.rtl import axi, bursts, masters, parts, registers
 from fpga_kernels.rtl.addresses import AddressGenerator, address_in
 from fpga_kernels.rtl.element import ProcessingElement
 from fpga_kernels.rtl.fifo import Fifo
@@ -21,6 +21,7 @@ from fpga_kernels.rtl.invariants import Scope
 from fpga_kernels.rtl.logic import any_of, child, one_of
 from fpga_kernels.rtl.mover import Mover
 from fpga_kernels.rtl.storage import Queue
+from fpga_kernels.rtl.units import Library
 
 IDLE, BUSY, STARVED, BLOCKED = range(4)
 
@@ -62,8 +63,8 @@ class Core(wiring.Component):  # type: ignore[misc]
     def master(self, port: Port) -> Any:
         return getattr(self, f"m_axi_{port.name}")
 
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
+    def elaborate(self, platform: Library) -> Module:
+        m, self.parts = Module(), list[parts.Part]()
         control = registers.Registers(
             child(m, "control"), self.s_axi_control, self.program.signature
         )
@@ -78,8 +79,15 @@ class Core(wiring.Component):  # type: ignore[misc]
             array.name: status.busy
             for array, (status, _) in zip(self.program.offchip, ports, strict=True)
         }
-        elements: dict[str, ProcessingElement | Mover] = {}
+        shared = {}
+        for at, group in enumerate(parts.alike(self.program)):
+            self.parts.append(parts.Part(platform, f"part{at}", group[0], **launch))
+            shared |= dict.fromkeys((element.name for element in group), self.parts[-1])
+        elements: dict[str, ProcessingElement | Mover | parts.Status] = {}
         for element in self.program.elements:
+            if element.name in shared:
+                elements[element.name] = shared[element.name].add_to(m, element, queues)
+                continue
             module = child(m, f"element_{element.name}")
             elements[element.name] = (
                 Mover(module, element, queues, ports_busy, scope)
@@ -127,7 +135,7 @@ class Core(wiring.Component):  # type: ignore[misc]
     def _probe(
         self,
         m: Module,
-        elements: Mapping[str, ProcessingElement | Mover],
+        elements: Mapping[str, ProcessingElement | Mover | parts.Status],
         queues: Mapping[str, Queue],
     ) -> None:
         strays = [flag for each in elements.values() for flag in each.strays]

@@ -6,20 +6,28 @@ from fpga_kernels.planning.ram import SHALLOW_WORDS
 from fpga_kernels.rtl.ram import Ram
 
 
-class Fifo:
-    """A queue of exactly `depth` words, added to `m`. Both flags come straight from registers.
+class Ends:
+    """Raise `push` only while `has_room`, and `pop` only while `has_word`."""
 
-    Raise `push` only while `has_room`, and `pop` only while `has_word`. `head` is the oldest word.
-    It shows one cycle after its push, or two if the queue is deep and therefore in block RAM.
-    """
-
-    def __init__(self, m: Module, name: str, *, bits: int, depth: int) -> None:
-        self.depth = depth
+    def __init__(self, name: str, bits: int) -> None:
         self.push = Signal(name=f"{name}_push")
         self.pop = Signal(name=f"{name}_pop")
         self.tail = Signal(bits, name=f"{name}_tail")
+        self.head: Value = Signal(bits, name=f"{name}_head")
         self.has_room = Signal(name=f"{name}_has_room", init=1)
         self.has_word = Signal(name=f"{name}_has_word")
+
+
+class Fifo(Ends):
+    """A queue of exactly `depth` words, added to `m`. Both flags come straight from registers.
+
+    `head` is the oldest word. It shows one cycle after its push, or two if the queue is deep and
+    therefore in block RAM.
+    """
+
+    def __init__(self, m: Module, name: str, *, bits: int, depth: int) -> None:
+        super().__init__(name, bits)
+        self.depth = depth
         self.level = Signal(range(depth + 1), name=f"{name}_level")
 
         grows, shrinks = self.push & ~self.pop, self.pop & ~self.push
@@ -31,7 +39,7 @@ class Fifo:
         ram = Ram(m, name, bits=bits, depth=depth, clocked=depth > SHALLOW_WORDS)
         m.d.comb += [ram.writes.eq(self.push), ram.write_word.eq(self.tail)]
         m.d.comb += ram.write_address.eq(self._pointer(m, f"{name}_write_at", self.push))
-        self.head: Value = ram.read_word
+        self.head = ram.read_word
 
         holds_several = self.level[1:].any()
         if depth <= SHALLOW_WORDS:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Signal, Value
 
 from fpga_kernels.core.numbers import Word
 from fpga_kernels.dataflow.program import Buffer, Offchip, Stream
-from fpga_kernels.rtl.fifo import Fifo
+from fpga_kernels.rtl.fifo import Ends, Fifo
 from fpga_kernels.rtl.logic import all_of, any_of, indexed, one_of, resized
 from fpga_kernels.rtl.operators import Lanes
 from fpga_kernels.rtl.ram import Ram
@@ -40,13 +41,19 @@ class SharedPort:
 
 
 class Queue:
-    """A stream or an off-chip port's FIFO, added to `m`. The latter holds words as memory does."""
+    """A stream or an off-chip port's FIFO, added to `m`. The latter holds words as memory does.
 
-    def __init__(self, m: Module, data: Stream | Offchip) -> None:
+    Without `m`, it is only the ends of one that lies elsewhere.
+    """
+
+    def __init__(self, m: Module | None, data: Stream | Offchip) -> None:
         self._word = word = data.word
         is_stored = isinstance(data, Offchip)
         self._lane_bits = word.number.storage_bits if is_stored else word.number.bits
-        self.fifo = Fifo(m, data.name, bits=self._lane_bits * word.lanes, depth=data.depth_words)
+        bits, depth = self._lane_bits * word.lanes, data.depth_words
+        self.fifo: Any = (
+            Ends(data.name, bits) if m is None else Fifo(m, data.name, bits=bits, depth=depth)
+        )
         self.pops = SharedPort(self.fifo.pop)
         self.pushes = SharedPort(self.fifo.push, self.fifo.tail)
         self.starves: list[Value] = []

@@ -3,12 +3,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from amaranth.back import rtlil
 from amaranth.hdl import ClockSignal, Elaboratable, Instance, Module, Signal, Value
+from amaranth.hdl._ir import PortDirection
 
 from fpga_kernels.rtl.stages import Stages
 
@@ -34,28 +35,37 @@ def to_rtlil(top: Elaboratable, name: str = "top", **options: Any) -> str:
 
     Any other route through Amaranth gives the same hardware, but elaborates each use anew.
     """
-    library = _Library(name)
+    library = Library(name)
     text = rtlil.convert(top, name, library, **options)
     return "\n".join([text, *library.modules.values()])
 
 
-class _Library:
-    """Stands in for Amaranth's platform, to collect the RTLIL of each unit."""
+class Library:
+    """Stands in for Amaranth's platform, to collect the RTLIL of each module that is shared."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self.modules: dict[str, str] = {}
+
+    def define(
+        self, name: str, m: Module, inputs: Mapping[str, Signal], outputs: Mapping[str, Signal]
+    ) -> str:
+        """Add a module with these pins, beside `clk` and `rst`. Gives its full name."""
+        name = f"{self._prefix}_{name}"
+        pins = {pin: (signal, PortDirection.Input) for pin, signal in inputs.items()}
+        pins |= {pin: (signal, PortDirection.Output) for pin, signal in outputs.items()}
+        text = rtlil.convert(m, name, self, ports=pins, emit_src=False)
+        self.modules[name] = text.replace("attribute \\top 1\n", "")
+        return name
 
     def instance(self, use: _Use) -> Instance:
         name = f"{self._prefix}_{use.unit.name}"
         inputs = {"enable": use.enable, **dict(zip("ab", use.operands, strict=False))}
         if name not in self.modules:
             enable, *operands = (Signal(len(value), name=port) for port, value in inputs.items())
-            model = _Use(use.unit, operands, enable)
-            text = rtlil.convert(
-                model, name, ports=[enable, *operands, model.result], emit_src=False
-            )
-            self.modules[name] = text.replace("attribute \\top 1\n", "")
+            model, pins = _Use(use.unit, operands, enable), [enable, *operands]
+            named = dict(zip(inputs, pins, strict=True))
+            self.define(use.unit.name, model.elaborate(None), named, {"result": model.result})
         connections = [("i", port, value) for port, value in inputs.items()]
         return Instance(name, *connections, i_clk=ClockSignal(), i_rst=0, o_result=use.result)
 
@@ -66,7 +76,7 @@ class _Use(Elaboratable):
         self.result = Signal(unit.result_bits, name="result")
 
     def elaborate(self, platform: object) -> Module | Instance:
-        if isinstance(platform, _Library):
+        if isinstance(platform, Library):
             return platform.instance(self)
         m = Module()
         stages = Stages(m, self.enable)

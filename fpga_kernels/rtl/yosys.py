@@ -19,7 +19,8 @@ from fpga_kernels.core.errors import BuildError, Error, MissingToolError
 from fpga_kernels.core.files import write_all
 
 # Enables become conditions of their flip-flops, which reads better and simulates faster.
-_TIDY = ("proc -norom -noopt", "opt_expr -keepdc", "opt_dff -nosdff", "opt_clean")
+# opt_dff finds none until the leftovers of `proc` are cleaned.
+_TIDY = ("proc -norom -noopt", "opt_expr -keepdc", "opt_clean", "opt_dff -nosdff", "opt_clean")
 TO_VERILOG = (*_TIDY, "write_verilog -noattr core.v")
 TO_CXXRTL = (*_TIDY, "write_cxxrtl -g0 core.cc")
 FIRST_RUN = "Yosys, whose first run on a machine takes a minute longer"

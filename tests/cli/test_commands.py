@@ -193,8 +193,9 @@ def test_a_long_step_shows_on_stderr_and_ctrl_c_ends_it_cleanly(tmp_path):
 @pytest.mark.slow
 def test_hardware_emulation_reports_its_counts():
     line = "gemv 64 64 --lanes 1 --dtype float32 --mode hw-emu"
-    text = run(f"{line} --vcd waves.vcd").stdout
-    assert all(word in text for word in ("counted", "starved", "peak", "bottleneck  compute"))
+    text = run(f"{line} --vcd waves.vcd --details").stdout
+    assert text.index("verdict") < text.index("starved") and "starved" not in run(line).stdout
+    assert all(word in text for word in ("counted", "starved", "peak", "bottleneck  The array"))
     assert "$enddefinitions" in Path("waves.vcd").read_text()
     figures = json.loads(run(f"{line} --json").stdout)
     assert figures["cycles"] > figures["roofline_cycles"]
