@@ -30,7 +30,7 @@ SETTINGS = $(call typed,PLATFORM,--platform) $(call typed,PART,--part) $(call ty
     $(call typed,ROOTFS,--rootfs) $(if $(filter 1,$(RELAXED_MATH)),--relaxed-math)
 
 .DEFAULT_GOAL := help
-.PHONY: help stress bench gemv hw-emu resnet18 mobilenetv2 smollm2 sdfgs synth vendor-hw-emu bitstream check-estimates test test-manual test-slow lint
+.PHONY: help stress bench gemv hw-emu resnet18 mobilenetv2 smollm2 sdfgs synth vendor-hw-emu bitstream check-estimates test test-commands test-manual test-slow lint
 
 help: ## List the targets; ARGS adds options to any of them
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -69,6 +69,9 @@ check-estimates: $(call installed,base) ## Hold the planner's LUT, DSP and RAM e
 
 test: $(call installed,test) ## Run the tests
 	$(RUN) pytest -n $(JOBS) --dist loadfile $(ARGS)
+
+test-commands: $(call installed,test) ## Run only the quick tests of the commands
+	$(RUN) pytest -n $(JOBS) tests/cli/test_commands.py tests/cli/test_refusals.py $(ARGS)
 
 test-manual: $(call installed,test) ## Run the manual's examples, and the main job from an installed wheel
 	$(RUN) pytest -n $(JOBS) -m slow tests/cli/test_installation.py tests/test_docs.py $(ARGS)

@@ -17,13 +17,13 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # The other pages' examples need a card, a model of the reader's own, or builds of RTL.
 WHOLE_EXAMPLES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("python", "convolution", "quantization", "reports")),
+    *(f"docs/{name}.md" for name in ("run", "convolution", "quantization", "language-models")),
     *(f"docs/{name}.md" for name in ("explore", "software-emulation", "training", "winograd")),
     "docs/new-kernel.md",
     "docs/gemm.md",
     "docs/dace.md",
 ]
-NEEDS_MORE = re.compile(r"\.onnx|\.xml|--mode board|--tune|--dy|\.npy.*--layout")
+NEEDS_MORE = re.compile(r"\.onnx|\.xml|--mode board|--tune|program\.py|--dy|\.npy.*--layout")
 
 
 def blocks(page, language):

@@ -1,8 +1,9 @@
 """Refuse a job that this machine's memory cannot hold, before the system has to kill it."""
 
+import gc
 import resource
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -36,3 +37,15 @@ def _headrooms() -> Iterator[int]:
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):  # The file is absent, or says "max".
             yield int((_CGROUP / name).read_text()) - used.rss
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pause garbage collection, which is a third of the time that DaCe and Amaranth take."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -97,7 +97,7 @@ def _compile(sources: Sources, recipe: Recipe, folder: Path) -> None:
     hosts = ["-O2" if sources.is_whole else "-O0", "host.cpp", "glue.cpp"]
     with ThreadPoolExecutor(2) as pool:
         host = pool.submit(own.run, [*unit, *hosts], folder, doing)
-        runtime = pool.submit(_runtime_objects, recipe)
+        runtime = pool.submit(runtime_objects, recipe)
         own.run([*unit, *own.kernel_flags, *kernels], folder, doing)
         host.result()
     objects = sorted(folder.glob("*.o"))
@@ -106,7 +106,7 @@ def _compile(sources: Sources, recipe: Recipe, folder: Path) -> None:
         path.unlink()
 
 
-def _runtime_objects(recipe: Recipe) -> list[Path]:
+def runtime_objects(recipe: Recipe) -> list[Path]:
     def fill(folder: Path) -> None:
         units = [RUNTIME / name for name in _RUNTIME_UNITS]
         recipe.run(["-O2", "-c", *units], folder, "compiling the emulation runtime")

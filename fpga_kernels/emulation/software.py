@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fpga_kernels.core.executable import Executable
+from fpga_kernels.core.memory import collector_paused
 from fpga_kernels.core.progress import step
 from fpga_kernels.core.sources import Sources, check_vendor
 from fpga_kernels.emulation import cache, program
@@ -35,7 +37,7 @@ def sources(key: str, make_sdfg: Callable[[], SDFG], vendor: str) -> Sources:
     check_vendor(vendor)
 
     def fill(folder: Path) -> None:
-        with using_dace, step(f"Generating {vendor.title()} code"):
+        with using_dace, collector_paused(), step(f"Generating {vendor.title()} code"):
             from fpga_kernels.hls import sources as in_subset
             from fpga_kernels.hls import whole
 
@@ -50,7 +52,13 @@ def sources(key: str, make_sdfg: Callable[[], SDFG], vendor: str) -> Sources:
 def build(key: str, make_sdfg: Callable[[], SDFG], vendor: str) -> Executable:
     """A design, ready to launch. `make_sdfg` is called only if its code is not in the cache."""
     recipe = program.Recipe.for_this_machine()
-    return build_sources(sources(key, make_sdfg, vendor), recipe)
+    with ThreadPoolExecutor(1) as pool:
+
+        def made() -> SDFG:
+            pool.submit(program.runtime_objects, recipe)  # While DaCe works, a core is idle.
+            return make_sdfg()
+
+        return build_sources(sources(key, made, vendor), recipe)
 
 
 def build_sources(generated: Sources, recipe: program.Recipe | None = None) -> Executable:

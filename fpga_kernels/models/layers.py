@@ -19,12 +19,13 @@ from fpga_kernels.kernels.conv.planner import plan_conv, require_fit, sized_opti
 from fpga_kernels.kernels.conv.problem import Conv
 from fpga_kernels.kernels.conv.winograd.problem import refusal
 from fpga_kernels.kernels.network import planner as network_planner
+from fpga_kernels.kernels.network.engine import STAGES
 from fpga_kernels.kernels.network.operations import Network
 from fpga_kernels.kernels.network.planner import NetworkPlan
 from fpga_kernels.planning.device import Target
 from fpga_kernels.planning.plan import Plan
 
-_STAGES = (*FloatEpilogue().stages, "residual", "w_zero_point", *network_planner.STAGES)
+_STAGES = (*FloatEpilogue().stages, "residual", "w_zero_point", *STAGES)
 
 
 class LayerPlanner:

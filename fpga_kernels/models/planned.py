@@ -10,7 +10,7 @@ from fpga_kernels.core.numbers import Number
 from fpga_kernels.kernels.conv.options import NetworkKeywords
 from fpga_kernels.kernels.network import buffers
 from fpga_kernels.kernels.network.plan import LayerPlan
-from fpga_kernels.kernels.network.planner import UnfitError
+from fpga_kernels.kernels.network.tilings import UnfitError
 from fpga_kernels.models import fusion, gemvs, operators, segments
 from fpga_kernels.models.derived import static_tensors
 from fpga_kernels.models.fusion import Step

@@ -49,7 +49,7 @@ class OverDeviceError(FitError):
 def demands(program: Program, device: Device, engine: int = 0) -> list[Demand]:
     """A program's needs against the dies that it may use, less a board's own system."""
     needs = resources.of(program, device)
-    dies = [device.dies[engine]] if engine else _dies(program, device)
+    dies = [device.dies[engine]] if engine else dies_of(program, device)
     place = f" in {'one die' if len(dies) == 1 else f'{len(dies)} dies'}"
     place = place if len(dies) < len(device.dies) else ""
     board_luts, board_blocks = board_system(program, device)
@@ -65,7 +65,7 @@ def demands(program: Program, device: Device, engine: int = 0) -> list[Demand]:
     ]
 
 
-def _dies(program: Program, device: Device) -> list[Die]:
+def dies_of(program: Program, device: Device) -> list[Die]:
     """One for each bank that it uses, and first those beside these banks."""
     banks = {array.bank for array in program.offchip}
     return sorted(device.dies, key=lambda die: banks.isdisjoint(die.banks))[: len(banks) or 1]

@@ -34,7 +34,7 @@ def bottleneck(plan: Plan, measured: Measurement) -> str:
 
 
 def _busiest(plan: Plan, measured: Measurement) -> tuple[str, Activity]:
-    """What feeds the array keeps in step with it, and seems a little busier, since it starts first."""
+    """What feeds the array keeps in step with it, and seems busier, since it starts first."""
     name, busiest = max(measured.elements.items(), key=lambda item: item[1].busy_cycles)
     elements = (each for design in plan.designs for each in design.program.elements)
     array = max(elements, key=lambda each: products_in(each.nodes()))

@@ -79,7 +79,7 @@ class Core(wiring.Component):  # type: ignore[misc]
             array.name: status.busy
             for array, (status, _) in zip(self.program.offchip, ports, strict=True)
         }
-        shared = {}
+        shared: dict[str, parts.Part] = {}
         for at, group in enumerate(parts.alike(self.program)):
             self.parts.append(parts.Part(platform, f"part{at}", group[0], **launch))
             shared |= dict.fromkeys((element.name for element in group), self.parts[-1])

@@ -1,15 +1,13 @@
 """Write out a core, or a component that holds one. Amaranth's own back ends do not suffice."""
 
-import gc
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from amaranth.hdl import Signal
 from amaranth.hdl._ir import PortDirection
 from amaranth.lib import wiring
 
+from fpga_kernels.core.memory import collector_paused
 from fpga_kernels.rtl import units, yosys
 
 
@@ -25,7 +23,7 @@ def rtlil(component: wiring.Component, name: str = "core") -> str:
         "_".join(map(str, path)): (signal, directions[member.flow])
         for path, member, signal in component.signature.flatten(component)
     }
-    with _collector_paused():
+    with collector_paused():
         text = units.to_rtlil(component, name, ports=ports, emit_src=False)
     # Amaranth takes the cell in ram.py for a module of the user's, and escapes its name.
     return text.replace("cell \\$mem_v2 ", "cell $mem_v2 ")
@@ -37,15 +35,3 @@ def verilog(component: wiring.Component, name: str = "core") -> str:
         script = ["read_rtlil core.il", *yosys.TO_VERILOG]
         yosys.run(script, Path(scratch), {"core.il": rtlil(component, name)})
         return Path(scratch, "core.v").read_text()
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pause garbage collection, which adds half the time: Amaranth makes an object of each bit."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

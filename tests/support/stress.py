@@ -10,12 +10,14 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import cycle
 from typing import Annotated
 
 import numpy as np
 import typer
-from support import random_programs
+from support import random_gemvs, random_programs
 from support.random_convs import checked_run, pick, random_epilogue, random_plan, random_shape
+from support.random_networks import checked_network, random_network
 
 import fpga_kernels as fk
 
@@ -42,6 +44,20 @@ def any_pass(rng, target, algorithm, side=12, **options):
     problem = fk.conv_problem(**shape, **epilogue)
     problem = problem if of == "forward" else fk.gradient_problem(problem, of)
     return fk.plan_conv(problem, target, algorithm=algorithm, stages="all", **options)
+
+
+def on_engines(rng, target, dtype):
+    problem = fk.conv_problem(**random_shape(rng, 24), dtype=dtype)
+    return fk.plan_conv(problem, target, engines=int(rng.integers(2, 5)), stages="all", **SMALL)
+
+
+def on_banks(rng, target):
+    choices = {"lanes": 4, "banks": pick(rng, [2, 3, 7]), "transpose": True}
+    return gemv(rng, target, n=3001, number=fk.FLOAT32, **choices)
+
+
+def network(dtype, form=None, *, seed, **keywords):
+    checked_network(*random_network(seed, dtype, form), **keywords)
 
 
 @dataclass(frozen=True)
@@ -110,6 +126,24 @@ SUITES |= {
     for memory, target in {"ddr3": DDR3, "ddr4": DDR4, "hbm2": HBM2}.items()
     for name, make in ON_DRAM.items()
 }
+SUITES |= {
+    f"packed-{kind}": Suite(partial(random_gemvs.random_plan, kind=kind), target, True, 0.05)
+    for kind, target in zip(random_gemvs.KINDS, cycle([HBM2, DDR4, INTEL]))
+}
+SUITES |= {
+    "engines": Suite(partial(on_engines, dtype="float32")),
+    "rtl-engines": Suite(partial(on_engines, dtype="int8"), DDR4, in_hardware=True),
+    "gemv-banks": Suite(on_banks, HBM2, in_hardware=True),
+}
+NETWORKS = {
+    "network-int8": Suite(partial(network, "int8")),
+    "network-uint8": Suite(partial(network, "uint8", "QOperator", vendor="intel")),
+    "network-float32": Suite(partial(network, "float32", device="zcu104")),
+    "network-float16": Suite(partial(network, "float16", vendor="intel")),
+    "network-stores": Suite(partial(network, "int8", activations="6KiB")),
+    "network-rtl": Suite(partial(network, "int8", mode="hw-emu"), in_hardware=True),
+}
+SUITES |= NETWORKS
 
 
 # Each of these has a build of its own, so a suite takes a tenth of the count.
@@ -123,8 +157,8 @@ SUITES |= ONE_OFFS
 
 
 def check(suite, seed, errors):
-    if suite in ONE_OFFS.values():
-        suite.make(seed)
+    if suite in (*ONE_OFFS.values(), *NETWORKS.values()):
+        suite.make(seed=seed)
         return "passed"
     try:
         plan = suite.make(np.random.default_rng(seed), fk.target(**suite.target))

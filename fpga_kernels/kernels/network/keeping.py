@@ -33,17 +33,21 @@ class Keeping(NamedTuple):
     run: range = range(0)
 
 
+def allows_stores(p: int, v: int) -> bool:
+    return p <= v
+
+
 def budgets(engine: DirectEngine, device: Device) -> Iterator[tuple[int, int]]:
     """The bytes of the stores, in URAM, and of the other buffers, in RAM blocks; largest first."""
     die = min(device.dies, key=lambda each: each.ultra_rams)
     layer_bytes = len(NUMBERS) * URAM_WORDS * engine.y_word.bytes
-    for share in _URAM_SHARES if engine.p <= engine.v else ():
+    for share in _URAM_SHARES if allows_stores(engine.p, engine.v) else ():
         if layers := int(share * die.ultra_rams * URAM_BYTES) // layer_bytes:
             yield layers * layer_bytes, int(_RAM_SHARE * die.ram_blocks) * device.ram_block_bytes
 
 
 def store_words(engine: DirectEngine, size_bytes: int | None) -> int:
-    if size_bytes and engine.p > engine.v:
+    if size_bytes and not allows_stores(engine.p, engine.v):
         raise FitError(WIDE_ARRAY)
     return (size_bytes or 0) // (len(NUMBERS) * engine.y_word.bytes)
 

@@ -10,6 +10,7 @@ from fpga_kernels.reports.bottleneck import bottleneck
 from fpga_kernels.reports.html.diagram import diagram
 from fpga_kernels.reports.html.rendering import render
 from fpga_kernels.reports.html.roofline import roofline
+from fpga_kernels.reports.html.shares import die_uses, time_of
 from fpga_kernels.reports.html.topology import topology
 from fpga_kernels.reports.model import Layer, ModelResult, summed
 from fpga_kernels.reports.model_tables import model_verdict
@@ -32,6 +33,8 @@ def model_page(model: ModelResult, programs: Sequence[Program], synthesis: Repor
     """The HTML page of a model. `programs` are those of the model's designs."""
     shared = _shared(model.layers, model.designs, programs, synthesis)
     verdict, counted = model_verdict(model) if model.mode else None, _counted(model.layers)
+    shared["times"] = [time_of(layer, is_first=not at) for at, layer in enumerate(model.layers)]
+    shared["dies"] = die_uses(model.designs, model.target.device) if model.layers else []
     return render("model.html.j2", **shared, model=model, verdict=verdict, counted=counted)
 
 
