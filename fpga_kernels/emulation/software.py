@@ -53,12 +53,8 @@ def build(key: str, make_sdfg: Callable[[], SDFG], vendor: str) -> Executable:
     """A design, ready to launch. `make_sdfg` is called only if its code is not in the cache."""
     recipe = program.Recipe.for_this_machine()
     with ThreadPoolExecutor(1) as pool:
-
-        def made() -> SDFG:
-            pool.submit(program.runtime_objects, recipe)  # While DaCe works, a core is idle.
-            return make_sdfg()
-
-        return build_sources(sources(key, made, vendor), recipe)
+        pool.submit(program.runtime_objects, recipe)  # While DaCe works, a core is idle.
+        return build_sources(sources(key, make_sdfg, vendor), recipe)
 
 
 def build_sources(generated: Sources, recipe: program.Recipe | None = None) -> Executable:

@@ -248,6 +248,17 @@ def test_a_batch_takes_turns_in_the_stores_and_keeps_its_bits(keywords):
             np.testing.assert_array_equal(alone.output, layer.result.output)
 
 
+@pytest.mark.slow
+def test_unequal_stores_hold_an_image_that_equal_ones_would_not():
+    net = Network(0, (1, 3, 24, 24))
+    wide = net.conv(net.conv("x", 4, (3, 3), pads=[1] * 4), 24)
+    model = net.finished([net.conv(net.conv(wide, 4, (3, 3), strides=[2, 2]), 4)], "int8")
+    fitted, equal = (checked_network(*model, activations="17KiB", stages=s) for s in (None, "all"))
+    assert fitted.designs[0].stores == (3456, 576, 1) and len(set(equal.designs[0].stores)) == 1
+    assert fitted.totals()["predicted_bytes"] < equal.totals()["predicted_bytes"] / 3
+    np.testing.assert_array_equal(*fitted.outputs.values(), *equal.outputs.values())
+
+
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [

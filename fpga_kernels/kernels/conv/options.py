@@ -160,6 +160,8 @@ class ConvOptions:
     specialize: bool = False
     engines: int | None = None
     activation_bytes: int | None = None
+    has_equal_stores: bool = False
+    """Set if the user named stages, since the build is then meant for other models too."""
     """Of a network's stores, beside the on-chip budget."""
     halves_epilogue: bool = False
     """The planner's own last resort, for an array that nearly fits."""
@@ -208,7 +210,7 @@ def network_options(keywords: Mapping[str, object]) -> ConvOptions:
     if size is None:
         return options
     size_bytes = 0 if size in ("none", "0", 0) else parse_size(size, "activations")
-    return replace(options, activation_bytes=size_bytes)
+    return replace(options, activation_bytes=size_bytes, has_equal_stores=bool(options.stages))
 
 
 def spare_stages(asked: Collection[str], known: Collection[str]) -> tuple[str, ...]:

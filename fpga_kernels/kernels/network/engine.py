@@ -57,7 +57,8 @@ def engine_for_all(
     x_fifo_words = port_fifo_words(target, engine.x_port_word, options.onchip_bytes)
     engine = replace(engine, x_fifo_words=x_fifo_words)
     engine = with_buffers(engine, options.onchip_bytes, options.l1_bytes, options.l2_bytes)
-    engine = replace(engine, store_words=keeping.store_words(engine, options.activation_bytes))
+    needs = () if options.has_equal_stores else keeping.needs(network, layout)
+    engine = replace(engine, stores=keeping.stores(engine, options.activation_bytes, needs))
     return engine, options if options.specialize else sized
 
 

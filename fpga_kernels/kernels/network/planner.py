@@ -136,7 +136,8 @@ def _with_stores(
     budgets = asked.activation_bytes, asked.onchip_bytes, asked.l1_bytes, asked.l2_bytes
     if target.vendor != "xilinx" or budgets != (None,) * 4 or not plain.waits_for_images:
         return plain
-    for activation_bytes, onchip_bytes in keeping.budgets(plain.engine, target.device):
+    needs = () if asked.has_equal_stores else keeping.needs(plain.network, plain.layout)
+    for activation_bytes, onchip_bytes in keeping.budgets(plain.engine, target.device, needs):
         options = replace(
             plain.options, activation_bytes=activation_bytes, onchip_bytes=onchip_bytes
         )
@@ -181,7 +182,7 @@ def _planned_with(
     )
     if over := excess([engine.program], device):
         raise fit.refusal(subject, over, device)
-    choices = keeping.choices(network, layout, engine.store_words)
+    choices = keeping.choices(network, layout, engine.stores)
     each_way = (layer_plans(layout, kept, engine, target, options) for kept in choices)
     ways = [NetworkPlan(network, layout, plans, options) for plans in each_way]
     plans = (min(ways, key=lambda way: way.predicted_cycles) if ways[1:] else ways[0]).plans

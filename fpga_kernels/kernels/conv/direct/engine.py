@@ -50,11 +50,15 @@ class DirectEngine(Engine):
     is_planar: bool = False
     """Whether it reads x as it writes y, in planes of `p` channels. See `views.py`."""
     stages: tuple[str, ...] = ()
-    """What a planar engine has of the stages in `network/planner.py`."""
+    """What a planar engine has of the stages in `network/engine.py`."""
     stack_words: int = _MAX_LINE_WORDS
     """The longest row of a tile, if planes must be stacked."""
-    store_words: int = 0
-    """Of each of the stores in `stores.py`, if it has those."""
+    stores: tuple[int, ...] = ()
+    """The words of each of those in `stores.py`, if it has them, the largest first."""
+
+    @property
+    def store_words(self) -> int:
+        return max(self.stores, default=0)
 
     @property
     def name(self) -> str:

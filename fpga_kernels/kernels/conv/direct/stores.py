@@ -91,8 +91,7 @@ class Stores:
 
     def finish(self) -> None:
         """Add the stores, once their roles are known."""
-        size = self.engine.store_words
-        for at, number in enumerate(NUMBERS if self._roles else ()):
+        for at, (number, size) in enumerate(zip(NUMBERS, self.engine.stores, strict=False)):
             with self.kernel.element(f"store{number}") as pe:
                 kept = pe.buffer(f"kept{number}", self.engine.y_word, size, lasts=True)
                 for name, role in self._roles.items():
