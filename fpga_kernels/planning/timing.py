@@ -17,6 +17,7 @@ from typing import Any
 from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.expressions import Size, names_in, value_of
 from fpga_kernels.core.signature import Scalars
+from fpga_kernels.dataflow.datapath import in_order
 from fpga_kernels.dataflow.program import Body, Element, Fifo, Nest, Offchip, Program, within_loops
 from fpga_kernels.dataflow.schedule import schedule
 from fpga_kernels.planning import bursts, fluid, traffic
@@ -33,6 +34,8 @@ share is for a bank that is busy half of the time, since bursts then get in each
 _LEAST_SWING_WORDS = 8
 _SLOW, _SLOW_CYCLES = 1.02, 64
 """An element that takes at most so many times its words, and so much more, holds nobody up."""
+
+Timed = frozenset[tuple[str, int | float]]
 
 
 @dataclass(eq=False)
@@ -81,7 +84,7 @@ def moved_bytes(program: Program, scalars: Scalars) -> int:
     total = 0
     for element in program.elements:
         for array in (data for data in element.memories if isinstance(data, Offchip)):
-            activity = _activity(element, frozenset(scalars.items()))
+            activity = _activity(element, scalars)
             names = [count.fifo.whole_name for count in activity.columns]
             total += round(activity.whole.counts[names.index(array.whole_name)]) * array.word.bytes
     return total
@@ -114,8 +117,7 @@ def _extents(body: Body) -> list[Size]:
 
 def busiest_cycles(program: Program, scalars: Scalars) -> float:
     """The cycles of the element that has the most to do, if it never waited."""
-    given = frozenset(scalars.items())
-    return max((_activity(element, given).whole.cycles for element in program.elements), default=0)
+    return max((_activity(each, scalars).whole.cycles for each in program.elements), default=0)
 
 
 def predicted_cycles(program: Program, scalars: Scalars, target: Target, effort: float = 1) -> int:
@@ -124,19 +126,42 @@ def predicted_cycles(program: Program, scalars: Scalars, target: Target, effort:
     An `effort` below 1 simulates less of a long launch.
     """
     events = max(_FEWEST_EVENTS, int(effort * _MOST_EVENTS))
-    return _predicted(program, frozenset(scalars.items()), target, events)
+    return _predicted(program, _timed(scalars, *program.elements), target, events)
+
+
+def _timed(scalars: Scalars, *elements: Element) -> Timed:
+    """Without those that only meet data, such as zero points, so like layers share the work."""
+    names = frozenset().union(*map(_timed_names, elements))
+    return frozenset(item for item in scalars.items() if item[0] in names)
+
+
+@lru_cache(maxsize=1024)
+def _timed_names(element: Element) -> frozenset[str]:
+    sizes = [array.words for array in element.walks]
+    for loops, nest in within_loops(element.body):
+        path = nest.datapath
+        guards = [out.guard for out in path.outputs.values() if out.guard is not None]
+        sizes += [end for span in (*loops, *nest.ranges) for end in (span.start, span.stop)]
+        sizes += [at for access in nest.accesses for at in access.index]
+        sizes += [
+            node.attr for node in in_order([*guards, *path.inputs.values()]) if node.op == "index"
+        ]
+        sizes += [size for pace in path.paces.values() for size in pace]
+    return frozenset(names_in(*sizes))
+
+
+def _activity(element: Element, scalars: Scalars) -> Activity:
+    return _activity_for(element, _timed(scalars, element))
+
+
+@lru_cache(maxsize=1024)
+def _activity_for(element: Element, timed: Timed) -> Activity:
+    return Activity(element, dict(timed))
 
 
 @lru_cache(maxsize=256)
-def _activity(element: Element, scalars: frozenset[tuple[str, int | float]]) -> Activity:
-    return Activity(element, dict(scalars))
-
-
-@lru_cache(maxsize=256)
-def _predicted(
-    program: Program, scalars: frozenset[tuple[str, int | float]], target: Target, events: int
-) -> int:
-    nodes = _graph(program, scalars, target)
+def _predicted(program: Program, timed: Timed, target: Target, events: int) -> int:
+    nodes = _graph(program, dict(timed), target)
     bank_bytes: dict[int, float] = defaultdict(float)
     for node in nodes:
         if array := node.array:
@@ -210,9 +235,7 @@ def _reversals(target: Target) -> tuple[float, float]:
     return cycles_of(2 * dram.turn_ns, device), cycles_of(dram.patience_ns, device)
 
 
-def _graph(
-    program: Program, scalars: frozenset[tuple[str, int | float]], target: Target
-) -> list[_Node]:
+def _graph(program: Program, scalars: Scalars, target: Target) -> list[_Node]:
     """The elements and the ports, joined by those FIFOs that carry any words in this launch."""
     nodes, links = [], dict[Fifo, _Link]()
     for element in program.elements:
@@ -240,7 +263,7 @@ def _graph(
 def _load(
     element: Element,
     array: Offchip,
-    scalars: frozenset[tuple[str, int | float]],
+    scalars: Scalars,
     target: Target,
     words: float,
     count: float,
@@ -250,7 +273,7 @@ def _load(
     used_bytes = words * sum(part.word.bytes for part in parts)
     if not target.dram:
         return count, used_bytes
-    found, line_bytes = bursts.sample(element, array, dict(scalars)), DRAMS[target.dram].line_bytes
+    found, line_bytes = bursts.sample(element, array, scalars), DRAMS[target.dram].line_bytes
     count = words if found.is_scattered else count
     wasted_bytes = count * sum(found.wasted_bytes(part.word.bytes, line_bytes) for part in parts)
     charged_bytes = traffic.charged_bytes(target, used_bytes, wasted_bytes, writes=array.writes)

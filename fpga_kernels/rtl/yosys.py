@@ -118,11 +118,11 @@ def _output(
         )
     except OSError as error:
         raise MissingToolError(f"{tool} cannot start ({error.strerror}); reinstall it") from None
-    lines = (result.stdout + result.stderr).splitlines()
+    lines = (result.stdout + result.stderr).strip().splitlines()
     if result.returncode and _TRACEBACK in lines:  # From the loader, which is Python.
         raise MissingToolError(
             f"{tool} cannot start or has crashed ({lines[-1].strip()}); reinstall it, and see "
-            "that it has memory, and a writable YOWASP_CACHE_DIR"
+            "that it has memory, no ulimit -v, and a writable YOWASP_CACHE_DIR"
         )
     if result.returncode:
         raise BuildError("\n".join([f"{tool} exited with {result.returncode}:", *lines[-10:]]))

@@ -170,6 +170,8 @@ class CompiledSdfg(Compiled):
         with self._turn:
             arguments = self._subject.named(args, keywords)
             launch, tensors, finish = self._subject.form(arguments).launch(arguments)
+            if self._designs and self._designs[0] != launch.design:
+                self._executors[0].close()  # Each set of sizes would leave a process behind.
             self._designs = [launch.design]
             (self.measurement,) = self._executors[0].run([launch], tensors)
             return finish()

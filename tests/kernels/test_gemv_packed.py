@@ -112,6 +112,14 @@ def test_quantizing_is_off_by_a_step_at_most(dtype, zero_points, block):
     assert np.mean(abs(found.dequantized() - w)[1:] / steps[1:]) < 0.3
 
 
+@pytest.mark.slow
+def test_plain_matrices_stay_too():
+    a = np.arange(-20, 20).reshape(5, 8)
+    for matrix in (a, a / 2):
+        with fk.compile_matrices({"a": matrix}, batch=2, lanes=4) as matrices:
+            assert np.array_equal(matrices("a", a), a @ matrix.T)
+
+
 def test_packed_weights_take_half_a_byte_beside_their_scales():
     problem = replace(INT4, n=256, m=64, number=fk.FLOAT16)
     operands = drawn(problem)

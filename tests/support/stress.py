@@ -137,7 +137,8 @@ SUITES |= {
 }
 NETWORKS = {
     "network-int8": Suite(partial(network, "int8")),
-    "network-uint8": Suite(partial(network, "uint8", "QOperator", vendor="intel")),
+    "network-uint8": Suite(partial(network, "uint8", vendor="intel")),
+    "network-qlinear": Suite(partial(network, "int8", "QOperator")),
     "network-float32": Suite(partial(network, "float32", device="zcu104")),
     "network-float16": Suite(partial(network, "float16", vendor="intel")),
     "network-stores": Suite(partial(network, "int8", activations="6KiB")),

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpga_kernels.core.errors import InputError
-from fpga_kernels.core.numbers import FLOAT16, FLOAT32, Array
+from fpga_kernels.core.numbers import FLOAT16, FLOAT32, INT8, Array
 from fpga_kernels.core.options import INT, TEXT, Option, checked
 from fpga_kernels.core.problem import Operands, as_array
 from fpga_kernels.core.signature import Bytes
@@ -166,13 +166,14 @@ def _stated(name: str, matrix: Any, asked: Mapping[str, Any]) -> tuple[Gemv, Ope
     try:
         is_quantized = isinstance(matrix, QuantizedMatrix)
         given = matrix.operands if is_quantized else {"a": as_array("it", matrix)}
-        number = FLOAT16 if given.get("scales", given["a"]).dtype == np.float16 else FLOAT32
+        kind = given.get("scales", given["a"]).dtype
+        number = FLOAT16 if kind == np.float16 else FLOAT32 if kind.kind == "f" else INT8
         problem = Gemv(
             *matrix_sizes(given["a"]),
             parse_number(asked.get("dtype", number)),
             transpose=False,
             beta=0.0,
-            a_number=parse_number(matrix.dtype if is_quantized else given["a"].dtype),
+            a_number=parse_number(matrix.dtype) if is_quantized else number,
             batch=asked.get("batch", 1),
         )
         if is_quantized:
