@@ -1,4 +1,4 @@
-"""Print the table of docs/performance.md. Name some of the parts to run only those.
+"""Print the figures of docs/performance.md. Name some of the parts to run only those.
 
 It exits with 1 if a figure misses its limit.
 """

@@ -13,7 +13,7 @@ from fpga_kernels.core.options import MADE_UP, PATH, PER_CHANNEL, Option
 from fpga_kernels.core.problem import Operands
 from fpga_kernels.kernels.gemv.call import gemv_tuner
 from fpga_kernels.kernels.gemv.options import GemvKeywords, gemv_problem, plan_choices
-from fpga_kernels.kernels.gemv.plan import plan_gemv
+from fpga_kernels.kernels.gemv.planner import plan_gemv
 from fpga_kernels.kernels.gemv.problem import matrix_sizes
 from fpga_kernels.planning.plan import Plan
 from fpga_kernels.runtime.calls import target_of

@@ -10,7 +10,8 @@ import numpy as np
 import typer
 
 from fpga_kernels.cli import outputs
-from fpga_kernels.cli.options import load_input, with_options
+from fpga_kernels.cli.folders import output_files, save_outputs
+from fpga_kernels.cli.options import by_name, load_input, with_options
 from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.files import claim_output
 from fpga_kernels.core.options import INT, PATH, SWITCH, TEXTS, Option, flag
@@ -48,12 +49,11 @@ def onnx(
     folder, seed, batch = options.get("output"), options.get("seed"), options.get("batch")
     outputs.check_options(options, output=folder, seed=seed, tune=planning.get("tune"))
     from fpga_kernels.models.inputs import Inputs
-    from fpga_kernels.models.outputs import output_files, save_outputs
     from fpga_kernels.models.running import CompiledModel
 
     with CompiledModel(model, target_of(options), planning, *mode_of(options)) as compiled:
         graph = compiled.graph
-        named = _pairs("--input", options.get("input"), graph.inputs)
+        named = by_name("--input", "FILE.npy", options.get("input"), graph.inputs)
         arrays = {name: load_input("input", file) for name, file in named.items()}
         shapes = parse_shapes(options.get("shape"), graph.inputs)
         files = output_files(graph.outputs, folder) if folder else {}
@@ -76,28 +76,11 @@ def onnx(
 
 def parse_shapes(texts: Sequence[str] | None, names: Collection[str] = ()) -> dict[str, list[int]]:
     """The shapes that --shape gives, by the name of their input."""
-    named = _pairs("--shape", texts, names)
+    named = by_name("--shape", "SIZES", texts, names)
     for text in named.values():
         if not re.fullmatch(r"\d{1,18}([,x×]\d{1,18})*", text):
             raise InputError(f"--shape has {text!r}; give sizes, such as 1,3,224,224")
     return {name: list(map(int, re.findall(r"\d+", text))) for name, text in named.items()}
-
-
-def _pairs(option_name: str, texts: Sequence[str] | None, names: Collection[str]) -> dict[str, str]:
-    """The values of NAME=VALUE texts, by name. Both parts may hold an equals sign."""
-    found = {}
-    for text in texts or ():
-        if "=" not in text:
-            inputs = ", ".join(map(repr, list(names)[:5]))
-            raise InputError(
-                f"{option_name} is {text!r}; put NAME= before it, with one of {inputs}"
-            )
-        known = [name for name in names if text.startswith(f"{name}=")]
-        name = max(known, key=len, default=text.partition("=")[0])
-        if name in found:
-            raise InputError(f"{option_name} gives {name!r} twice; give it once")
-        found[name] = text[len(name) + 1 :]
-    return found
 
 
 def _report(

@@ -1,7 +1,7 @@
 """Show groups of declared options to Typer as flags, and hand them to a command as keywords."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, is_typeddict
 
@@ -86,6 +86,23 @@ def with_arrays(options: Mapping[str, object]) -> dict[str, Any]:
         name: load_input(name, value) if isinstance(value, Path) else value
         for name, value in options.items()
     }
+
+
+def by_name(
+    option: str, kind: str, texts: Iterable[str] | None, names: Collection[str] = ()
+) -> dict[str, str]:
+    """The values of NAME=VALUE texts. A value may hold an equals sign, as may one of `names`."""
+    found = {}
+    for text in texts or ():
+        known = [name for name in names if text.startswith(f"{name}=")]
+        name = max(known, key=len, default=text.partition("=")[0])
+        if not (name and (value := text[len(name) + 1 :])):
+            among = f", with one of {', '.join(map(repr, list(names)[:5]))}" if names else ""
+            raise InputError(f"{option} is {text!r}; give NAME={kind}{among}")
+        if name in found:
+            raise InputError(f"{option} gives {name!r} twice; give it once")
+        found[name] = value
+    return found
 
 
 def agreed_size(name: str, typed: int | None, found: int | None) -> int:

@@ -1,6 +1,5 @@
 """The `sdfg` command."""
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,12 +8,13 @@ import numpy as np
 import typer
 
 from fpga_kernels.cli import outputs
-from fpga_kernels.cli.options import with_options
+from fpga_kernels.cli.folders import output_files, save_outputs
+from fpga_kernels.cli.options import by_name, with_options
 from fpga_kernels.core.errors import InputError
-from fpga_kernels.core.files import claim_input, claim_output
+from fpga_kernels.core.files import claim_input
 from fpga_kernels.core.options import INT, PATH, SWITCH, TEXTS, Option, numbers
 from fpga_kernels.core.problem import whole
-from fpga_kernels.core.tensors import load_tensor, save_tensor
+from fpga_kernels.core.tensors import load_tensor
 from fpga_kernels.reports import terminal
 from fpga_kernels.reports.figures import as_json, target_figures
 from fpga_kernels.reports.result import JudgedResult, verdict_figures
@@ -72,7 +72,9 @@ def sdfg(
     assert measured
     results = references.outputs_of(form.written, arguments, returned)
     verdict = references.verdict_on(subject, before, results)
-    written = _save(results, options.get("output"))
+    files = output_files(results, options["output"]) if "output" in options else {}
+    save_outputs(results, files)
+    written = {"outputs": list(map(str, files.values()))} if files else {}
     if verdict and outputs.synthesizes(options):
         from fpga_kernels.runtime.export import export, synthesize
 
@@ -111,39 +113,14 @@ def sdfg(
 
 def _given(options: SdfgOptions) -> dict[str, Any]:
     given: dict[str, Any] = {}
-    for name, text in _pairs("--symbol", "VALUE", options.get("symbol", ()), given):
+    for name, text in by_name("--symbol", "VALUE", options.get("symbol")).items():
         try:
             given[name] = numbers(text)
         except ValueError:
             raise InputError(f"--symbol {name} is {text!r}; give a number") from None
-    for name, path in _pairs("--input", "FILE.npy", options.get("input", ()), given):
+    for name, path in by_name("--input", "FILE.npy", options.get("input")).items():
+        if name in given:
+            raise InputError(f"--symbol and --input both give {name!r}; give it once")
         claim_input(path, f"--input {name}")
         given[name] = load_tensor(path)
     return given
-
-
-def _pairs(
-    flag: str, kind: str, texts: Iterable[str], taken: dict[str, Any]
-) -> Iterable[list[str]]:
-    for text in texts:
-        pair = text.split("=", 1)
-        if len(pair) < 2 or not all(pair):
-            raise InputError(f"{flag} is {text!r}; give NAME={kind}")
-        if pair[0] in taken:
-            raise InputError(f"{pair[0]} is given twice; give it once")
-        yield pair
-
-
-def _save(results: dict[str, Any], folder: Path | None) -> outputs.Written:
-    if folder is None:
-        return {}
-    files = {folder / f"{name}.npy": values for name, values in results.items()}
-    for path in files:
-        claim_output(path, "--output")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"--output {folder} cannot be a folder: {error.strerror}") from None
-    for path, values in files.items():
-        save_tensor(path, values)
-    return {"outputs": list(map(str, files))}

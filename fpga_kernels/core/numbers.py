@@ -121,3 +121,8 @@ BOOL = unsigned(1)
 INT4, INT8, INT16, INT32, INT64 = map(signed, (4, 8, 16, 32, 64))
 UINT4, UINT8, UINT16, UINT32, UINT64 = map(unsigned, (4, 8, 16, 32, 64))
 FLOAT16, FLOAT32, FLOAT64 = (Number("float", bits) for bits in (16, 32, 64))
+
+
+def summed_in(number: Number) -> Number:
+    """The format of the sums of such values."""
+    return INT32 if not number.is_float else FLOAT64 if number == FLOAT64 else FLOAT32

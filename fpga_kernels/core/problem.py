@@ -73,10 +73,6 @@ class Outputs:
     extras: Mapping[str, Array] = field(default_factory=dict)
 
 
-def as_outputs(given: Array | Outputs) -> Outputs:
-    return given if isinstance(given, Outputs) else Outputs(given)
-
-
 class Problem(Protocol):
     """What to compute, as a frozen dataclass that checks itself when it is made."""
 

@@ -6,8 +6,8 @@ from itertools import product
 from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.intervals import Interval
-from fpga_kernels.dataflow.datapath import ON_INTEGERS, Value, in_order
 from fpga_kernels.dataflow.program import Buffer
+from fpga_kernels.dataflow.values import ON_INTEGERS, Value, in_order
 
 
 def is_computed(term: Size | Value) -> bool:

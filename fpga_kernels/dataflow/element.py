@@ -9,10 +9,10 @@ from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.expressions import Max, Size
 from fpga_kernels.core.formulas import as_constant
 from fpga_kernels.core.numbers import Word
-from fpga_kernels.dataflow.datapath import Operand, Value
 from fpga_kernels.dataflow.memory import Array, named_parts
 from fpga_kernels.dataflow.nest import Extent, OpenNest, counted, index_of, is_empty
 from fpga_kernels.dataflow.program import Buffer, Loop, Nest, reuse_distance
+from fpga_kernels.dataflow.values import Operand, Value
 
 
 class Element:

@@ -2,7 +2,7 @@
 
 from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.numbers import FLOAT32, FLOAT64
-from fpga_kernels.dataflow.datapath import Operand, Value, as_value, node, where
+from fpga_kernels.dataflow.values import Operand, Value, as_value, node, where
 
 
 def minimum(a: Operand, b: Operand) -> Value:

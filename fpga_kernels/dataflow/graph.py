@@ -19,11 +19,11 @@ from graphlib import CycleError, TopologicalSorter
 
 from fpga_kernels.core.expressions import Size, affine
 from fpga_kernels.core.numbers import BOOL, INT32
-from fpga_kernels.dataflow import datapath
-from fpga_kernels.dataflow.datapath import Output, Value, node
+from fpga_kernels.dataflow.datapath import Output
 from fpga_kernels.dataflow.program import Access, Buffer, Nest
+from fpga_kernels.dataflow.values import Value, broadcast, constant, in_order, index, node
 
-_TRUE = datapath.constant(1, BOOL)
+_TRUE = constant(1, BOOL)
 
 
 @lru_cache(maxsize=1024)
@@ -51,7 +51,7 @@ def iteration(nest: Nest) -> list[Value]:
     for name, update in nest.datapath.counters.items():
         roots.append(_counter(nest, name))
         roots.append(node("update", update.value.word, new[update.value], attr=name))
-    return datapath.in_order(roots)
+    return in_order(roots)
 
 
 def same_stage_groups(nest: Nest, nodes: list[Value]) -> list[list[Value]]:
@@ -94,7 +94,7 @@ def _input(nest: Nest, old: Value, connector: str, args: list[Value]) -> Value:
 
 def _output(nest: Nest, connector: str, output: Output) -> Value:
     access = nest.writes[connector]
-    word = datapath.broadcast(output.value, access.data.word.lanes)
+    word = broadcast(output.value, access.data.word.lanes)
     if not isinstance(access.data, Buffer):
         guard = _TRUE if output.guard is None else output.guard
         return node("push", word.word, guard, word, attr=connector)
@@ -108,14 +108,14 @@ def _indices(nest: Nest, access: Access, computed: Sequence[Value]) -> list[Valu
 
 def _counter(nest: Nest, name: str) -> Value:
     if name not in nest.datapath.counters:
-        return datapath.index(nest.counters[name])
+        return index(nest.counters[name])
     return node("counter", nest.datapath.counters[name].value.word, attr=name)
 
 
 def _integer(nest: Nest, expression: Size) -> Value:
     """An expression as multiples of counters, and a leaf that a loop counter can follow."""
     slopes, offset = affine(expression, nest.counters)
-    total = datapath.index(offset)
+    total = index(offset)
     for name, slope in slopes.items():
-        total += _counter(nest, name).to(INT32) * datapath.index(slope)
+        total += _counter(nest, name).to(INT32) * index(slope)
     return total

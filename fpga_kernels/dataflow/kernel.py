@@ -14,11 +14,11 @@ from fpga_kernels.core.frames import Frame
 from fpga_kernels.core.intervals import Interval
 from fpga_kernels.core.numbers import FLOAT32, FLOAT64, INT32, Number, Word
 from fpga_kernels.dataflow import program
-from fpga_kernels.dataflow.datapath import Value, node
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.memory import Array, Stream, named_parts
 from fpga_kernels.dataflow.nest import OpenNest
 from fpga_kernels.dataflow.program import PORT_FIFO_WORDS, STREAM_WORDS, Offchip, Program
+from fpga_kernels.dataflow.values import Value, node
 
 Record = TypeVar("Record")
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from fpga_kernels.dataflow.datapath import Value
 from fpga_kernels.dataflow.program import Access, Body, Buffer, Element, Loop, Nest, Program, Range
+from fpga_kernels.dataflow.values import Value
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 _SIGNS |= {"shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "=="}

@@ -11,16 +11,17 @@ from dataclasses import dataclass
 
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.numbers import BOOL, Word
-from fpga_kernels.dataflow.datapath import (
+from fpga_kernels.dataflow.datapath import Pace
+from fpga_kernels.dataflow.nest import Address, OpenNest, Part
+from fpga_kernels.dataflow.values import (
     Operand,
-    Pace,
     Value,
     as_value,
     broadcast,
     concat,
     constant,
+    where,
 )
-from fpga_kernels.dataflow.nest import Address, OpenNest, Part
 
 ALWAYS = constant(1, BOOL)
 
@@ -59,6 +60,11 @@ class Stream(_Memory):
         that many words, spread evenly over the nest's first iterations.
         """
         return self._read((), when, pace and Pace(*pace))
+
+    def held(self, fresh: Value, buffer: Array, address: Address = 0) -> Value:
+        """The next word if `fresh`, which the buffer then keeps; or else the word that it kept."""
+        buffer[address] = word = where(fresh, self.pop(fresh), buffer[address])
+        return word
 
     def push(self, value: Operand, when: Value = ALWAYS) -> None:
         self._write((), value, when)

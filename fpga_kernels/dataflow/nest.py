@@ -7,19 +7,9 @@ from fpga_kernels.core.expressions import Size, names_in, symbol
 from fpga_kernels.core.formulas import as_size
 from fpga_kernels.core.numbers import INT32, unsigned
 from fpga_kernels.dataflow.addresses import is_computed
-from fpga_kernels.dataflow.datapath import (
-    Datapath,
-    Operand,
-    Output,
-    Pace,
-    Update,
-    Value,
-    as_value,
-    constant,
-    index,
-    node,
-)
+from fpga_kernels.dataflow.datapath import Datapath, Output, Pace, Update
 from fpga_kernels.dataflow.program import Access, Buffer, Nest, Offchip, Range, Stream
+from fpga_kernels.dataflow.values import Operand, Value, as_value, constant, index, node
 
 Part = Stream | Buffer | Offchip
 Address = Size | Value | tuple[Size | Value, ...]

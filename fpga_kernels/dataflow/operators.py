@@ -7,7 +7,7 @@ import numpy as np
 
 from fpga_kernels.core.numbers import Number, unsigned
 from fpga_kernels.core.sizes import ceil_div
-from fpga_kernels.dataflow.datapath import Value
+from fpga_kernels.dataflow.values import Value
 
 FLOAT_ADD_CYCLES = 7
 FLOAT_MULTIPLY_CYCLES = {32: 7, 64: 9}

@@ -1,10 +1,10 @@
 """Double buffering inside one element: a nest reads one tile while the next one arrives."""
 
 from fpga_kernels.core.expressions import Size
-from fpga_kernels.dataflow.datapath import where
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.memory import Array, Stream
 from fpga_kernels.dataflow.nest import expression
+from fpga_kernels.dataflow.values import where
 
 
 def fill_ahead(

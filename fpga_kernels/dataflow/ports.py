@@ -18,9 +18,9 @@ from operator import or_
 
 from fpga_kernels.core.expressions import Size, total
 from fpga_kernels.core.numbers import Word, unsigned
-from fpga_kernels.dataflow.datapath import Value, concat, constant, index, where
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import Array, Stream
+from fpga_kernels.dataflow.values import Value, concat, constant, index, where
 
 
 @dataclass(frozen=True)

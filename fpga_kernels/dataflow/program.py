@@ -15,7 +15,8 @@ from fpga_kernels.core.frames import Frame
 from fpga_kernels.core.intervals import Bounds, Interval
 from fpga_kernels.core.numbers import Number, Word
 from fpga_kernels.core.signature import Port, Requirement, Scalar, Signature
-from fpga_kernels.dataflow.datapath import Datapath, Value
+from fpga_kernels.dataflow.datapath import Datapath
+from fpga_kernels.dataflow.values import Value
 
 STREAM_WORDS = 4
 """The depth of a stream that only joins two pipelines."""

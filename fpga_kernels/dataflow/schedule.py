@@ -12,8 +12,8 @@ from functools import lru_cache
 
 from fpga_kernels.core.errors import DependenceError, SubsetError
 from fpga_kernels.dataflow import graph, operators
-from fpga_kernels.dataflow.datapath import Value
 from fpga_kernels.dataflow.program import Buffer, Nest
+from fpga_kernels.dataflow.values import Value
 
 # Block RAM's output comes late in its cycle, so a register follows it.
 LOAD_CYCLES = 2

@@ -11,10 +11,11 @@ from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.expressions import symbol
 from fpga_kernels.core.numbers import INT32, Number, Word
 from fpga_kernels.dataflow import subset
-from fpga_kernels.dataflow.datapath import Datapath, Output, Update, Value, concat, index, node
+from fpga_kernels.dataflow.datapath import Datapath, Output, Update
 from fpga_kernels.dataflow.node import DatapathNode
 from fpga_kernels.dataflow.program import Argument, Body, Loop, Nest, Range
 from fpga_kernels.dataflow.to_sdfg import to_sdfg
+from fpga_kernels.dataflow.values import Value, concat, index, node
 from fpga_kernels.frontend import control, refusals
 from fpga_kernels.frontend.tasklets import arithmetic, c
 from fpga_kernels.frontend.tasklets.variables import Variables

@@ -17,7 +17,6 @@ from typing import NamedTuple
 from fpga_kernels.core.expressions import Max, substituted, symbol
 from fpga_kernels.core.numbers import INT32
 from fpga_kernels.dataflow import element, memory
-from fpga_kernels.dataflow.datapath import concat, index
 from fpga_kernels.dataflow.node import DEVICE_SUFFIX
 from fpga_kernels.dataflow.program import (
     STREAM_WORDS,
@@ -32,6 +31,7 @@ from fpga_kernels.dataflow.program import (
     Stream,
     Walk,
 )
+from fpga_kernels.dataflow.values import concat, index
 from fpga_kernels.planning.ram import ADAPTER_BURSTS, adapter_burst_words
 
 _RUN = INT32[2]

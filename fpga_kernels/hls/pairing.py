@@ -7,7 +7,7 @@ No tool finds this by itself, and the estimate of DSP blocks counts on it.
 
 from fpga_kernels.core.numbers import signed
 from fpga_kernels.dataflow import operators
-from fpga_kernels.dataflow.datapath import Value, concat
+from fpga_kernels.dataflow.values import Value, concat
 
 
 def paired(value: Value) -> Value:

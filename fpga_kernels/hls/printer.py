@@ -11,8 +11,9 @@ from math import prod
 from typing import NamedTuple
 
 from fpga_kernels.core.numbers import Word
-from fpga_kernels.dataflow.datapath import Datapath, Output, Value
+from fpga_kernels.dataflow.datapath import Datapath, Output
 from fpga_kernels.dataflow.node import dace_name, is_packed, storage_type
+from fpga_kernels.dataflow.values import Value
 from fpga_kernels.hls.scalars import c_type, index_code, literal, operation, unsigned_type, wrapped
 
 _UNITS = {"uint8": "unsigned char", "uint16": "unsigned short", "uint32": "uint", "int32": "int"}

@@ -13,7 +13,8 @@ import dace
 from fpga_kernels.core.expressions import Expr
 from fpga_kernels.core.formulas import as_size
 from fpga_kernels.core.numbers import Number
-from fpga_kernels.dataflow.datapath import Datapath, Output, Pace, Update, Value, node
+from fpga_kernels.dataflow.datapath import Datapath, Output, Pace, Update
+from fpga_kernels.dataflow.values import Value, node
 from fpga_kernels.hls.tasklet import expand
 
 # Random identifiers, source paths, and a hash of those.

@@ -10,8 +10,8 @@ import numpy as np
 
 from fpga_kernels.core.expressions import Kind, Size
 from fpga_kernels.core.numbers import FLOAT16, Number
-from fpga_kernels.dataflow.datapath import PAIR_BIAS, Value
 from fpga_kernels.dataflow.node import dace_name
+from fpga_kernels.dataflow.values import PAIR_BIAS, Value
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "=="}

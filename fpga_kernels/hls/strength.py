@@ -37,10 +37,11 @@ from fpga_kernels.core.expressions import (
 )
 from fpga_kernels.core.intervals import Bounds, Interval, index_interval, interval
 from fpga_kernels.core.numbers import INT32
-from fpga_kernels.dataflow.datapath import Value, index, rewritten
+from fpga_kernels.dataflow.datapath import rewritten
 from fpga_kernels.dataflow.node import dace_name
 from fpga_kernels.dataflow.program import Access, Body, Loop, Nest, Offchip, Program, Range
 from fpga_kernels.dataflow.to_sdfg import to_sdfg
+from fpga_kernels.dataflow.values import Value, index
 from fpga_kernels.hls import tasklet
 from fpga_kernels.hls.pairing import paired
 from fpga_kernels.hls.scalars import index_code

@@ -17,9 +17,9 @@ import numpy as np
 from fpga_kernels.core.expressions import Size, affine, names_in, symbol, total, value_of
 from fpga_kernels.core.numbers import BOOL
 from fpga_kernels.core.sizes import ceil_div
-from fpga_kernels.dataflow.datapath import Value
 from fpga_kernels.dataflow.program import Body, Buffer, Element, Loop, Nest, Offchip, Stream
 from fpga_kernels.dataflow.schedule import schedule
+from fpga_kernels.dataflow.values import Value
 
 Values = Mapping[str, Any]
 """Each symbol's and loop index's value: an integer, or an array of them."""

@@ -4,8 +4,8 @@ from collections import Counter
 from math import prod
 
 from fpga_kernels.dataflow import graph, operators
-from fpga_kernels.dataflow.datapath import Value
 from fpga_kernels.dataflow.program import Buffer, Nest
+from fpga_kernels.dataflow.values import Value
 from fpga_kernels.planning.control_logic import Counters, Parts, constant_adders
 
 _LOW_BITS_FROM_LOW_BITS = ("add", "sub", "mul", "and", "or", "xor", "convert", "slice", "concat")

@@ -9,8 +9,8 @@ from math import ceil
 from typing import Any
 
 from fpga_kernels.dataflow import graph, operators
-from fpga_kernels.dataflow.datapath import Value
 from fpga_kernels.dataflow.program import Program
+from fpga_kernels.dataflow.values import Value
 from fpga_kernels.planning.device import Device, Family
 from fpga_kernels.planning.logic import parts_of
 from fpga_kernels.planning.ram import built_memories, in_uram, ram_blocks, urams

@@ -17,9 +17,9 @@ from typing import Any
 from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.expressions import Size, names_in, value_of
 from fpga_kernels.core.signature import Scalars
-from fpga_kernels.dataflow.datapath import in_order
 from fpga_kernels.dataflow.program import Body, Element, Fifo, Nest, Offchip, Program, within_loops
 from fpga_kernels.dataflow.schedule import schedule
+from fpga_kernels.dataflow.values import in_order
 from fpga_kernels.planning import bursts, fluid, traffic
 from fpga_kernels.planning.activity import Activity, Count, Phase
 from fpga_kernels.planning.device import Target

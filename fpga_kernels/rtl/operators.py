@@ -15,7 +15,6 @@ from amaranth.hdl import Value as Bits
 
 from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.numbers import Number
-from fpga_kernels.dataflow.datapath import ON_INTEGERS, Value
 from fpga_kernels.dataflow.operators import (
     TRAVEL_CYCLES,
     factors,
@@ -25,6 +24,7 @@ from fpga_kernels.dataflow.operators import (
     latency,
     power_of_two_factor,
 )
+from fpga_kernels.dataflow.values import ON_INTEGERS, Value
 from fpga_kernels.rtl import floats, products, recurrences
 from fpga_kernels.rtl.logic import resized
 from fpga_kernels.rtl.stages import Stages

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
 from amaranth.hdl import Value as Bits
 
-from fpga_kernels.dataflow.datapath import Value
 from fpga_kernels.dataflow.operators import latency
 from fpga_kernels.dataflow.program import Buffer, Nest
 from fpga_kernels.dataflow.schedule import schedule
+from fpga_kernels.dataflow.values import Value
 from fpga_kernels.rtl import operators
 from fpga_kernels.rtl.invariants import Scope
 from fpga_kernels.rtl.logic import any_of, resized, wire

@@ -14,7 +14,7 @@ from support.random_datapaths import PURE_OPS, Expressions, operands
 
 from fpga_kernels import Kernel
 from fpga_kernels.core.numbers import FLOAT32, FLOAT64, INT32, UINT64, unsigned
-from fpga_kernels.dataflow import datapath as dp
+from fpga_kernels.dataflow import values as dp
 from fpga_kernels.emulation import cache, hardware, software
 
 ROWS = 2000

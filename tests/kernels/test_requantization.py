@@ -8,8 +8,8 @@ from support.random_datapaths import operands
 import fpga_kernels as fk
 from fpga_kernels import FLOAT32, INT4, INT8, INT16, INT32, UINT4, UINT8
 from fpga_kernels.core.problem import Expected
-from fpga_kernels.dataflow.datapath import in_order, node
 from fpga_kernels.dataflow.operators import is_float_unit
+from fpga_kernels.dataflow.values import in_order, node
 from fpga_kernels.kernels.conv.epilogues import apply
 from fpga_kernels.kernels.conv.epilogues.integers import IntegerEpilogue
 

@@ -160,7 +160,7 @@ def test_each_build_has_its_sdfg():
             "input 'x' of node 'to_p' (Conv) is missing; give it, as float32 of shape (N, 3, 6, 5)",
         ),
         ("m.onnx --input z=x.npy", "has no input 'z'; it takes 'x'"),
-        ("m.onnx --input x.npy", "put NAME= before it"),
+        ("m.onnx --input x.npy", "give NAME=FILE.npy, with one of"),
         ("m.onnx --input x=x.npy --input x=x.npy", "twice"),
         ("m.onnx --input x=flat.npy", "of node 'to_p' (Conv) has shape (3, 6)"),
         ("m.onnx --input x=huge.npy", "holds values beyond float32"),

@@ -9,7 +9,7 @@ from support.operator_bench import Bench
 from support.random_datapaths import operands
 
 from fpga_kernels import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, sqrt
-from fpga_kernels.dataflow import datapath as dp
+from fpga_kernels.dataflow import values as dp
 
 SINGLES, DOUBLES = (dp.node("input", number[2], attr="x") for number in (FLOAT32, FLOAT64))
 HALF, INTEGER = (dp.node("input", number[1], attr="x") for number in (FLOAT16, INT32))

@@ -24,7 +24,7 @@ from fpga_kernels.core.numbers import (
     signed,
     unsigned,
 )
-from fpga_kernels.dataflow import datapath as dp
+from fpga_kernels.dataflow import values as dp
 from fpga_kernels.dataflow.operators import latency
 from fpga_kernels.rtl import operators
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fpga_kernels.dataflow.datapath import in_order
+from fpga_kernels.dataflow.values import in_order
 
 _UFUNCS = {
     "add": np.add,

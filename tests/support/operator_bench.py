@@ -8,8 +8,8 @@ import numpy as np
 from amaranth.hdl import Cat, Const, Module, Signal
 from support.datapath_reference import from_bits, to_bits
 
-from fpga_kernels.dataflow.datapath import in_order
 from fpga_kernels.dataflow.operators import latency
+from fpga_kernels.dataflow.values import in_order
 from fpga_kernels.rtl import operators, yosys
 from fpga_kernels.rtl.stages import Stages
 from fpga_kernels.rtl.units import to_rtlil

@@ -16,7 +16,7 @@ from fpga_kernels.core.numbers import (
     signed,
     unsigned,
 )
-from fpga_kernels.dataflow import datapath as dp
+from fpga_kernels.dataflow import values as dp
 
 PURE_OPS = {
     *("const", "add", "sub", "mul", "product", "and", "or", "xor", "shl", "shr"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fpga_kernels.core.expressions import Expr, Size, substituted, symbol
 from fpga_kernels.core.intervals import Interval, index_interval
 from fpga_kernels.core.numbers import Number
-from fpga_kernels.dataflow.datapath import Value, in_order, index, node
+from fpga_kernels.dataflow.values import Value, in_order, index, node
 
 
 @dataclass(frozen=True, eq=False)

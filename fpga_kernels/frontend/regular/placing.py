@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from fpga_kernels.core.expressions import Size, symbol, total
 from fpga_kernels.core.intervals import interval
-from fpga_kernels.dataflow.datapath import Value
 from fpga_kernels.dataflow.dependence import is_one_to_one
+from fpga_kernels.dataflow.values import Value
 from fpga_kernels.frontend.regular import loops as ir
 from fpga_kernels.frontend.regular.loops import Body, Data, For, Place, Step
 from fpga_kernels.frontend.regular.simplifying import covers, slopes

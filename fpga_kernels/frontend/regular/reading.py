@@ -16,8 +16,8 @@ from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.formulas import as_size
 from fpga_kernels.core.intervals import index_interval
 from fpga_kernels.core.sizes import ceil_div
-from fpga_kernels.dataflow.datapath import Value, constant, node
 from fpga_kernels.dataflow.node import dace_name
+from fpga_kernels.dataflow.values import Value, constant, node
 from fpga_kernels.frontend import control, refusals
 from fpga_kernels.frontend.regular.loops import (
     Block,

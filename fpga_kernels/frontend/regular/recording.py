@@ -16,11 +16,11 @@ from fpga_kernels.core.intervals import interval
 from fpga_kernels.core.numbers import BOOL, UINT8, Number
 from fpga_kernels.core.sizes import power_of_two_above
 from fpga_kernels.dataflow import dependence, memory, program
-from fpga_kernels.dataflow.datapath import Value, in_order, index, where, within
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.node import dace_name
 from fpga_kernels.dataflow.program import STREAM_WORDS, Argument, Program
+from fpga_kernels.dataflow.values import Value, in_order, index, within
 from fpga_kernels.frontend.arguments import RETURNED
 from fpga_kernels.frontend.regular import loops as ir
 from fpga_kernels.frontend.regular.loops import Body, Data, For, Place, Step
@@ -176,9 +176,7 @@ class _Recorder:
             self.buffers[place.data] = [
                 self.pe.registers(self.name(f"{place.data.name}_held"), stream.word)
             ]
-        (held,) = self.buffers[place.data]
-        held[0] = value = where(is_new, stream.pop(is_new), held[0])
-        return value
+        return stream.held(is_new, self.buffers[place.data][0])
 
     def buffer(self, data: Data) -> list[memory.Array]:
         if data not in self.buffers:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fpga_kernels.core.expressions import Size, names_in, symbol
-from fpga_kernels.dataflow.datapath import Value, in_order, index, node, where
 from fpga_kernels.dataflow.operators import latency
 from fpga_kernels.dataflow.schedule import LOAD_CYCLES
+from fpga_kernels.dataflow.values import Value, in_order, index, node, where
 from fpga_kernels.frontend.regular import loops as ir
 from fpga_kernels.frontend.regular.loops import Block, Body, Data, For, Place, Step
 from fpga_kernels.frontend.regular.steps import combined

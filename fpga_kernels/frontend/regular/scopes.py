@@ -18,7 +18,7 @@ from fpga_kernels.core.expressions import Size, affine, names_in, symbol, total
 from fpga_kernels.core.formulas import as_size
 from fpga_kernels.core.intervals import Bounds, interval
 from fpga_kernels.core.numbers import BOOL, Number
-from fpga_kernels.dataflow.datapath import Value, index
+from fpga_kernels.dataflow.values import Value, index
 from fpga_kernels.frontend.regular.loops import (
     Data,
     Place,

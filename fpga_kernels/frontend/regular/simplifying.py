@@ -6,8 +6,8 @@ from math import gcd, prod
 
 from fpga_kernels.core.expressions import affine, names_in, substituted, symbol, total
 from fpga_kernels.core.intervals import Interval, interval
-from fpga_kernels.dataflow.datapath import in_order
 from fpga_kernels.dataflow.dependence import is_one_to_one
+from fpga_kernels.dataflow.values import in_order
 from fpga_kernels.frontend.regular import loops as ir
 from fpga_kernels.frontend.regular.loops import Block, Body, Data, For, Place, Step
 

@@ -16,7 +16,7 @@ from dace.sdfg import nodes, utils
 
 from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.expressions import Size, symbol, total
-from fpga_kernels.dataflow.datapath import Value, node
+from fpga_kernels.dataflow.values import Value, node
 from fpga_kernels.frontend.regular.loops import (
     Block,
     Data,

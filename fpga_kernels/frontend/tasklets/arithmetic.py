@@ -12,8 +12,8 @@ import numpy as np
 from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.expressions import Max, Min, Size, names_in
 from fpga_kernels.core.numbers import BOOL, FLOAT32, FLOAT64, INT32, INT64, Number, unsigned
-from fpga_kernels.dataflow.datapath import Value, constant, index, where
 from fpga_kernels.dataflow.functions import sqrt
+from fpga_kernels.dataflow.values import Value, constant, index, where
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}

@@ -12,7 +12,7 @@ from pycparser import c_ast, c_generator
 
 from fpga_kernels.core.errors import BuildError, SubsetError
 from fpga_kernels.core.numbers import BOOL, FLOAT16, FLOAT32, FLOAT64, Number, unsigned
-from fpga_kernels.dataflow.datapath import Value, constant
+from fpga_kernels.dataflow.values import Value, constant
 from fpga_kernels.emulation import toolchain
 from fpga_kernels.frontend.tasklets import arithmetic
 from fpga_kernels.frontend.tasklets.variables import Variables

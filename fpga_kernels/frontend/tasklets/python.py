@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.numbers import BOOL, FLOAT32, FLOAT64, INT32, Number
-from fpga_kernels.dataflow.datapath import Value
+from fpga_kernels.dataflow.values import Value
 from fpga_kernels.frontend.tasklets import arithmetic
 from fpga_kernels.frontend.tasklets.variables import Variables
 

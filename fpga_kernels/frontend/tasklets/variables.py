@@ -7,7 +7,7 @@ from typing import Any
 
 from fpga_kernels.core.errors import SubsetError
 from fpga_kernels.core.numbers import BOOL, Number
-from fpga_kernels.dataflow.datapath import Value, constant, where
+from fpga_kernels.dataflow.values import Value, constant, where
 from fpga_kernels.frontend.tasklets import arithmetic
 
 Key = tuple[str, int | None]

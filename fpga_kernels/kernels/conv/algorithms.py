@@ -10,9 +10,9 @@ from itertools import chain, combinations, zip_longest
 from math import prod
 
 from fpga_kernels.core.errors import FitError, InputError
+from fpga_kernels.core.numbers import summed_in
 from fpga_kernels.kernels.conv.direct.planner import conv_candidates
 from fpga_kernels.kernels.conv.engine import Engine
-from fpga_kernels.kernels.conv.epilogues.base import summed_in
 from fpga_kernels.kernels.conv.gradients.data import input_gradient_candidates
 from fpga_kernels.kernels.conv.gradients.problem import InputGradient, WeightGradient
 from fpga_kernels.kernels.conv.gradients.weights import weight_gradient_candidates

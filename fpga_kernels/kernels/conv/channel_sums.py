@@ -15,10 +15,10 @@ from fpga_kernels.core.numbers import FLOAT32, Array
 from fpga_kernels.core.problem import Expected
 from fpga_kernels.core.sums import column_sums
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import index, where
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import Stream
 from fpga_kernels.dataflow.program import reuse_distance
+from fpga_kernels.dataflow.values import index, where
 
 CHANNEL_SUMS, SUMS_SO_FAR = "channel_sums", "sums_so_far"
 """The output, in a launch and among a result's extras; and what a launch starts it from."""

@@ -56,6 +56,10 @@ class Contraction(ABC):
         return self.epilogue.sides
 
     @property
+    def side_names(self) -> set[str]:
+        return {side.name for side in self.sides}
+
+    @property
     def stages(self) -> dict[str, bool]:
         """The stages that its build may have switched off, and whether it uses each."""
         return dict(self.epilogue.stages)

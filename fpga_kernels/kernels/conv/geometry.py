@@ -158,12 +158,25 @@ class Geometry:
         return cls(batch, rows, columns, cin, cout, groups)
 
     @property
+    def group_cin(self) -> int:
+        return self.cin // self.groups
+
+    @property
+    def group_cout(self) -> int:
+        return self.cout // self.groups
+
+    @property
+    def extents(self) -> tuple[int, int, int, int, int]:
+        """What tiles divide: the batch, the output's rows and columns, and a group's channels."""
+        return self.batch, self.rows.outputs, self.columns.outputs, self.group_cin, self.group_cout
+
+    @property
     def x_shape(self) -> tuple[int, int, int, int]:
         return self.batch, self.rows.size, self.columns.size, self.cin
 
     @property
     def w_shape(self) -> tuple[int, int, int, int]:
-        return self.rows.kernel, self.columns.kernel, self.cin // self.groups, self.cout
+        return self.rows.kernel, self.columns.kernel, self.group_cin, self.cout
 
     @property
     def y_shape(self) -> tuple[int, int, int, int]:

@@ -63,7 +63,7 @@ def ladder(
 
 def _least_cycles(work: Work, array: Sides, engines: int, target: Target) -> float:
     (p, v), geometry = array, work.geometry
-    cin, cout = geometry.cin // geometry.groups, geometry.cout // geometry.groups
+    cin, cout = geometry.group_cin, geometry.group_cout
     merged = max(1, min(v // cin, p // cout, geometry.groups))
     words = ceil_div(geometry.columns.kernel * cin * merged, v) * geometry.rows.kernel
     steps = ceil_div(geometry.groups, merged) * ceil_div(cout * merged, p) * words

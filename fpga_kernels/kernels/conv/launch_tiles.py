@@ -148,7 +148,7 @@ class LaunchTiles:
 
     def _axes(self) -> list[tuple[int, int]]:
         geometry, tile = self.geometry, self.tile
-        sizes = *geometry.y_shape[:3], geometry.cout // geometry.groups, *geometry.w_shape[:3]
+        sizes = *geometry.y_shape[:3], geometry.group_cout, *geometry.w_shape[:3]
         return list(zip(sizes, (*tile[:3], tile.cout, *self.taps, tile.cin), strict=True))
 
 

@@ -160,9 +160,9 @@ class ConvOptions:
     specialize: bool = False
     engines: int | None = None
     activation_bytes: int | None = None
+    """Of a network's stores, beside the on-chip budget."""
     has_equal_stores: bool = False
     """Set if the user named stages, since the build is then meant for other models too."""
-    """Of a network's stores, beside the on-chip budget."""
     halves_epilogue: bool = False
     """The planner's own last resort, for an array that nearly fits."""
 

@@ -209,7 +209,7 @@ class TiledPlan(Plan, Generic[E, S]):
 
     def _run(self, kind: Kind) -> Run[E, S]:
         engine, epilogue = self.engine, self.problem.epilogue
-        sides = {side.name for side in self.problem.sides} | (set() if kind.opens else {"partial"})
+        sides = self.problem.side_names | (set() if kind.opens else {"partial"})
         if not kind.closes:
             sides -= {side.name for side in epilogue.sides}
             epilogue = bare_epilogue(engine)

@@ -22,12 +22,12 @@ from fpga_kernels.core.numbers import (
     UINT8,
     Array,
     Number,
+    summed_in,
 )
 from fpga_kernels.core.problem import Expected, Operands, whole
 from fpga_kernels.core.sums import Product, Sums
 from fpga_kernels.kernels.conv.contraction import Contraction, Factor, Shape
 from fpga_kernels.kernels.conv.epilogues import Epilogue, FloatEpilogue, IntegerEpilogue, Side
-from fpga_kernels.kernels.conv.epilogues.base import summed_in
 from fpga_kernels.kernels.conv.geometry import Geometry
 from fpga_kernels.kernels.conv.layouts import DATA_AXES, WEIGHT_AXES, Layout
 
@@ -129,7 +129,7 @@ class Conv(Contraction):
 
     def float_sums(self, plain: Operands) -> Sums:
         geometry = self.geometry
-        shape = geometry.groups, prod(geometry.y_shape[:3]), geometry.cout // geometry.groups
+        shape = geometry.groups, prod(geometry.y_shape[:3]), geometry.group_cout
         return Sums(shape, self._products(plain["x"], plain["w"]), self._ungrouped)
 
     def _products(self, x: Array, w: Array) -> Iterator[Product]:

@@ -16,7 +16,7 @@ def largest_share(
     """One engine's part, by the cut whose array and whose memory would finish soonest."""
     if engine.engines == 1:
         return geometry
-    whole = Tile(*geometry.y_shape[:3], geometry.w_shape[2], geometry.cout // geometry.groups)
+    whole = Tile(*geometry.extents)
     extents = {name: ceil_div(size, engine.engines) for name, size in whole._asdict().items()}
     extents["cout"] = min(whole.cout, round_up(extents["cout"], engine.p))
     tiles = (whole._replace(**{name: n}) for name, n in extents.items() if name != "cin")
@@ -25,9 +25,7 @@ def largest_share(
     ]
 
     def cycles(share: Geometry) -> float:
-        steps = (
-            share.groups * ceil_div(share.cout // share.groups, engine.p) * share.terms / engine.v
-        )
+        steps = share.groups * ceil_div(share.group_cout, engine.p) * share.terms / engine.v
         moved = sum(map(prod, (share.x_shape, share.w_shape, share.y_shape))) * value_bytes
         times = steps * max(prod(share.y_shape[:3]), engine.v), moved / target.bandwidth_bytes
         return max(times) + min(times) / 16

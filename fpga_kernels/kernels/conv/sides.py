@@ -7,10 +7,10 @@ from typing import NamedTuple
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.numbers import FLOAT32
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import Value, broadcast, concat, index, where
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import ALWAYS, Array, Stream
+from fpga_kernels.dataflow.values import Value, broadcast, concat, index, where
 from fpga_kernels.kernels.conv.engine import Engine
 from fpga_kernels.kernels.conv.epilogues import Circuit, Side, apply
 

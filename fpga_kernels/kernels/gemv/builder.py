@@ -18,11 +18,11 @@ from typing import TYPE_CHECKING, Any
 
 from fpga_kernels.core.expressions import Max, Size
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import index, where
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import Array, Stream
 from fpga_kernels.dataflow.program import Program
+from fpga_kernels.dataflow.values import index, where
 from fpga_kernels.kernels.gemv.inputs import Inputs, a_ports, declare_inputs
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from fpga_kernels.core.numbers import Array
 from fpga_kernels.core.options import checked
 from fpga_kernels.core.problem import as_array
 from fpga_kernels.kernels.gemv.options import GemvKeywords, gemv_problem, plan_choices
-from fpga_kernels.kernels.gemv.plan import plan_gemv
+from fpga_kernels.kernels.gemv.planner import plan_gemv
 from fpga_kernels.kernels.gemv.problem import Gemv, matrix_sizes
 from fpga_kernels.kernels.gemv.search import gemv_candidates
 from fpga_kernels.planning.device import Target

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import Value, concat, constant, index, where
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import ALWAYS, Stream
+from fpga_kernels.dataflow.values import Value, concat, constant, index, where
 
 if TYPE_CHECKING:
     from fpga_kernels.kernels.gemv.design import GemvDesign, StripedDesign

@@ -8,7 +8,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fpga_kernels.core.errors import InputError
-from fpga_kernels.core.numbers import FLOAT16, FLOAT32, FLOAT64, INT8, INT32, Array, Number
+from fpga_kernels.core.numbers import (
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT32,
+    Array,
+    Number,
+    summed_in,
+)
 from fpga_kernels.core.problem import Expected, Operand, Operands, whole
 from fpga_kernels.core.sizes import ceil_div
 from fpga_kernels.core.sums import Sums, column_sums
@@ -89,7 +98,7 @@ class Gemv:
 
     @property
     def sum_number(self) -> Number:
-        return {FLOAT16: FLOAT32, INT8: INT32}.get(self.number, self.number)
+        return summed_in(self.number)
 
     @property
     def is_scaled(self) -> bool:

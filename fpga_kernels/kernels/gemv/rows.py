@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING
 from fpga_kernels.core.expressions import Min, Size
 from fpga_kernels.core.sizes import ceil_div
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import index, tree_sum, where
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import ALWAYS, Stream
 from fpga_kernels.dataflow.program import Program
+from fpga_kernels.dataflow.values import index, tree_sum, where
 from fpga_kernels.kernels.gemv.inputs import ROW_TILE, Inputs, a_ports, declare_inputs
 
 if TYPE_CHECKING:

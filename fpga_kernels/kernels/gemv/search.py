@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from fpga_kernels.core.errors import InputError
-from fpga_kernels.kernels.gemv.plan import plan_gemv
+from fpga_kernels.kernels.gemv.planner import plan_gemv
 from fpga_kernels.kernels.gemv.problem import Gemv
 from fpga_kernels.planning.device import Target
 from fpga_kernels.planning.plan import Plan

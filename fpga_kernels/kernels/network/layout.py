@@ -212,7 +212,7 @@ def _aliased(x: View, alias: Alias) -> View:
 
 def _grouping(geometry: Geometry, x_slots: Array, y_slots: Array, lanes: int) -> Grouping:
     """The layer's groups, merged until they fill whole slices; or one, if the slots do not suit."""
-    cin, cout = geometry.cin // geometry.groups, geometry.cout // geometry.groups
+    cin, cout = geometry.group_cin, geometry.group_cout
     merged = lcm(lanes // gcd(lanes, cin), lanes // gcd(lanes, cout))
     x_groups = (x_slots // (merged * cin)).reshape(geometry.groups, -1)
     y_groups = (y_slots // (merged * cout)).reshape(geometry.groups, -1)

@@ -239,7 +239,7 @@ class LayerPlan(Plan):
             return {"w": layouts.in_order(s, full, absent)}
         group, lane = np.divmod(placed.y.slots, placed.grouping.cout)
         inputs = placed.x.slots.reshape(geometry.groups, -1).T
-        slots = np.repeat(inputs, geometry.cout // geometry.groups, axis=1)
+        slots = np.repeat(inputs, geometry.group_cout, axis=1)
         full[:, :, slots - group * placed.grouping.cin, group, lane] = layouts.present(w)
         return {"w": layouts.in_order(s, full, absent)}
 

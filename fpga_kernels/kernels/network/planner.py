@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from fpga_kernels.core.errors import FitError, InputError
+from fpga_kernels.core.numbers import summed_in
 from fpga_kernels.dataflow.program import reuse_distance
 from fpga_kernels.kernels.conv.budgets import first_fitting
 from fpga_kernels.kernels.conv.direct import planner as direct
 from fpga_kernels.kernels.conv.direct.engine import DirectEngine
-from fpga_kernels.kernels.conv.epilogues.base import summed_in
 from fpga_kernels.kernels.conv.ladder import Work, ladder
 from fpga_kernels.kernels.conv.options import ConvOptions
 from fpga_kernels.kernels.conv.problem import Conv

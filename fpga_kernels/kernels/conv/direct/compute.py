@@ -17,9 +17,9 @@ from operator import and_
 from typing import TYPE_CHECKING
 
 from fpga_kernels.core.expressions import Size
-from fpga_kernels.dataflow.datapath import Value, concat, constant, index, where
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import Stream
+from fpga_kernels.dataflow.values import Value, concat, constant, index, where
 from fpga_kernels.kernels.conv.direct import tiles
 from fpga_kernels.kernels.conv.direct.depthwise import depthwise
 from fpga_kernels.kernels.conv.direct.sides import read_channels

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fpga_kernels.dataflow.datapath import index, tree_sum
 from fpga_kernels.dataflow.element import Element
-from fpga_kernels.dataflow.memory import ALWAYS, Stream
+from fpga_kernels.dataflow.memory import Stream
+from fpga_kernels.dataflow.values import index, tree_sum
 from fpga_kernels.kernels.conv.direct.symbols import Symbols
 from fpga_kernels.kernels.conv.direct.weights import centred, operand
-from fpga_kernels.kernels.conv.sides import gathered, held, part_of
+from fpga_kernels.kernels.conv.sides import gathered, part_of
 
 if TYPE_CHECKING:
     from fpga_kernels.kernels.conv.direct.engine import DirectEngine
@@ -44,7 +44,7 @@ def depthwise(
         with pe.nest("depthwise", **tile, word=engine.slice_words, share=word_parts) as at:
             _, row, column, word, share = at
             part = word * word_parts + share
-            x = held(arrived, pixels, index(share).equals(0), ALWAYS)
+            x = pixels.held(index(share).equals(0), arrived)
             place, window = column * parts + part, []
             newest = [above[0][place], above[1][place], part_of(x, share, word_parts)]
             above[0][place], above[1][place] = newest[1:]

@@ -9,9 +9,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fpga_kernels.core.numbers import FLOAT32
-from fpga_kernels.dataflow.datapath import Value, index, where
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import Stream
+from fpga_kernels.dataflow.values import Value, index, where
 from fpga_kernels.kernels.conv.direct.symbols import Symbols
 
 if TYPE_CHECKING:

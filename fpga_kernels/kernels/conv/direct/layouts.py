@@ -111,4 +111,4 @@ def _unpacked(s: Schedule, words: Array, pixels: tuple[int, ...]) -> Array:
     geometry, channels = s.geometry, s.channels
     lanes = np.moveaxis(words.reshape(-1, *pixels, s.engine.p), 0, -2)
     used = lanes.reshape(*pixels, channels.groups, -1)[..., : channels.cout]
-    return used.reshape(*pixels, -1, geometry.cout // geometry.groups)[..., : geometry.groups, :]
+    return used.reshape(*pixels, -1, geometry.group_cout)[..., : geometry.groups, :]

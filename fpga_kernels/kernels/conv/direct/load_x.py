@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from fpga_kernels.core.expressions import Max, Min, Size
 from fpga_kernels.core.numbers import unsigned
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import Value, concat, index, where, within
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import Stream
 from fpga_kernels.dataflow.pingpong import fill_ahead
 from fpga_kernels.dataflow.program import STREAM_WORDS
+from fpga_kernels.dataflow.values import Value, concat, index, where, within
 from fpga_kernels.kernels.conv.direct.stores import Addresses, Stores, extent, off_chip
 from fpga_kernels.kernels.conv.direct.symbols import QUARTERS, Input, Symbols
 

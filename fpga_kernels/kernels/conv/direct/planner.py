@@ -56,7 +56,7 @@ def _plans_with(
     problem: Conv, target: Target, options: ConvOptions, count: int | None, taps: tuple[int, int]
 ) -> list[DirectPlan]:
     l3_bytes = options.l3_bytes or target.device.bank_bytes
-    engine, sides = engine_for(problem, target, options), {side.name for side in problem.sides}
+    engine, sides = engine_for(problem, target, options), problem.side_names
     forced = options.tiling.l3 if options.tiling else None
     tiles = _tiles(problem, engine, target, l3_bytes, taps, forced)
     engines = [replace(engine, adds_partial=tiles.splits_sums)]
@@ -95,7 +95,7 @@ def plan_on(
 ) -> DirectPlan:
     """The best plan on an engine that has its buffers already; or a FitError."""
     geometry, l3_bytes = problem.geometry, options.l3_bytes or target.device.bank_bytes
-    sides, taps = {side.name for side in problem.sides}, geometry.w_shape[:2]
+    sides, taps = problem.side_names, geometry.w_shape[:2]
     tiles = _tiles(problem, engine, target, l3_bytes, taps)
     if tiles.splits_sums:
         raise FitError("its sums take several launches, which this engine cannot add up")
@@ -112,12 +112,11 @@ def _tiles(
     taps: tuple[int, int],
     forced: Tile | None = None,
 ) -> LaunchTiles:
-    geometry, sides = problem.geometry, {side.name for side in problem.sides}
+    geometry, sides = problem.geometry, problem.side_names
     share = largest_share(geometry, engine, problem.x_number.bits / 8, target)
     l3 = forced or choose_tile(share, taps, engine, sides, l3_bytes)
-    whole_tile = *geometry.y_shape[:3], geometry.w_shape[2], geometry.cout // geometry.groups
     tiles = LaunchTiles(
-        geometry, Tile._make(map(min, l3, whole_tile)), taps, engines=engine.engines
+        geometry, Tile._make(map(min, l3, geometry.extents)), taps, engines=engine.engines
     )
     if prod(taps) <= _MOST_WHOLE_TAPS:
         tiles.check_count()
@@ -128,7 +127,7 @@ def _checked(tiling: Tiling, search: Search) -> Tiling:
     """A forced tiling, unless the engine would have to run another."""
     engine, s = search.engine, search.schedule(tiling)
     l1, l2, geometry = tiling.l1, tiling.l2, search.geometry
-    cin, cout = geometry.w_shape[2], geometry.cout // geometry.groups
+    cin, cout = geometry.group_cin, geometry.group_cout
     l1_channels = min(cin, engine.v), min(cout, l2.cout if s.c_tiles > 1 else engine.p)
     faults = search.faults(s) | {
         "L2's pixels must be whole L1 tiles": any(

@@ -39,8 +39,8 @@ class Channels:
     @cached_property
     def merged(self) -> int:
         geometry = self.geometry
-        fit_in = self.engine.v // (geometry.cin // geometry.groups)
-        fit_out = self.engine.p // (geometry.cout // geometry.groups)
+        fit_in = self.engine.v // geometry.group_cin
+        fit_out = self.engine.p // geometry.group_cout
         return max(1, min(fit_in, fit_out, geometry.groups))
 
     @property
@@ -49,11 +49,11 @@ class Channels:
 
     @property
     def cin(self) -> int:
-        return self.geometry.cin // self.geometry.groups * self.merged
+        return self.geometry.group_cin * self.merged
 
     @property
     def cout(self) -> int:
-        return self.geometry.cout // self.geometry.groups * self.merged
+        return self.geometry.group_cout * self.merged
 
     @property
     def quarters(self) -> int:

@@ -163,7 +163,7 @@ class Search:
         shape, folded = Shape(*column[:-1]), column[-1]
         geometry, engine = self.geometry, self.engine
         channels = Channels(geometry, engine, bool(folded))
-        cin, cout = geometry.cin // geometry.groups, geometry.cout // geometry.groups
+        cin, cout = geometry.group_cin, geometry.group_cout
         l2_cin = cin if folded else min(cin, shape.words * engine.v)
         l2_cout = min(cout, shape.blocks * engine.p)
         l1_cout = l2_cout if shape.words < channels.words else min(cout, engine.p)
@@ -171,7 +171,7 @@ class Search:
         return Tiling(
             Tile._make([*shape[:3], min(cin, engine.v), l1_cout]),
             Tile._make([*l2, l2_cin, l2_cout]),
-            Tile._make([*geometry.y_shape[:3], cin, cout]),
+            Tile(*geometry.extents),
             "weights" if shape.weights_stay else "input",
             bool(folded),
         )
@@ -243,7 +243,7 @@ def choose_tile(
             best = [
                 int(axis[fits[np.lexsort((launches, launches * held[fits]))[0]]]) for axis in grid
             ]
-            cin, cout = geometry.cin // geometry.groups, geometry.cout // geometry.groups
+            *_, cin, cout = geometry.extents
             return Tile._make(
                 [*best[:3], min(cin, best[3] * engine.v), min(cout, best[4] * engine.p)]
             )

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 from fpga_kernels.core.expressions import Max
 from fpga_kernels.core.numbers import UINT8
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import concat, index, where
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import ALWAYS, Stream
+from fpga_kernels.dataflow.values import concat, index, where
 from fpga_kernels.kernels.conv.channel_sums import Order, channel_sums
 from fpga_kernels.kernels.conv.direct.halve import halve
 from fpga_kernels.kernels.conv.direct.sides import read_channels, read_elements, walk_outputs
 from fpga_kernels.kernels.conv.direct.stores import Stores, off_chip
 from fpga_kernels.kernels.conv.direct.symbols import Symbols
 from fpga_kernels.kernels.conv.epilogues import Side
-from fpga_kernels.kernels.conv.sides import Place, finish, held
+from fpga_kernels.kernels.conv.sides import Place, finish
 
 if TYPE_CHECKING:
     from fpga_kernels.kernels.conv.direct.engine import DirectEngine
@@ -97,7 +97,7 @@ def repeat(kernel: Kernel, s: Symbols, results: Stream) -> Stream:
     with kernel.element("repeat") as pe:
         pixel = pe.registers("repeated_pixel", results.word)
         with pe.nest("repeat", word=s.y_moved, copy=s.repeats) as (_, copy):
-            repeated.push(held(pixel, results, index(copy).equals(0), ALWAYS))
+            repeated.push(results.held(index(copy).equals(0), pixel))
     return repeated
 
 

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fpga_kernels.core.expressions import Max, Min, Size
 from fpga_kernels.core.numbers import INT32
-from fpga_kernels.dataflow.datapath import index, where
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import Stream
+from fpga_kernels.dataflow.values import index, where
 
 if TYPE_CHECKING:
     from fpga_kernels.kernels.conv.direct.engine import DirectEngine

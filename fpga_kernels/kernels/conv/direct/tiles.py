@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fpga_kernels.core.numbers import signed
 from fpga_kernels.core.sizes import ceil_div
-from fpga_kernels.dataflow.datapath import index
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import ALWAYS, Stream
 from fpga_kernels.dataflow.operators import FLOAT_ADD_CYCLES
+from fpga_kernels.dataflow.values import index
 from fpga_kernels.kernels.conv.direct.depthwise import TAPS
 from fpga_kernels.kernels.conv.direct.load_x import PIXEL_FIFO_WORDS
 from fpga_kernels.kernels.conv.direct.symbols import Symbols

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.numbers import UINT16, Number, Word, signed, unsigned
-from fpga_kernels.dataflow.datapath import PAIR, PAIR_BIAS, Value, concat, index, tree_sum, where
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import ALWAYS, Stream
 from fpga_kernels.dataflow.nest import expression
+from fpga_kernels.dataflow.values import PAIR, PAIR_BIAS, Value, concat, index, tree_sum, where
 from fpga_kernels.kernels.conv.direct.symbols import Symbols
 from fpga_kernels.kernels.conv.sides import held
 

@@ -6,21 +6,16 @@ from typing import Annotated, Protocol, TypedDict
 
 import numpy as np
 
-from fpga_kernels.core.numbers import FLOAT32, FLOAT64, INT32, Array, Number
+from fpga_kernels.core.numbers import FLOAT32, FLOAT64, Array, Number
 from fpga_kernels.core.options import PER_CHANNEL, PER_ELEMENT, SWITCH, TEXT, Kind, Option, numbers
 from fpga_kernels.core.problem import Expected, Operands, holds
-from fpga_kernels.dataflow.datapath import Operand, Value, as_value, index, where
 from fpga_kernels.dataflow.kernel import Kernel
+from fpga_kernels.dataflow.values import Operand, Value, as_value, index, where
 
 EPS = float(np.finfo(np.float32).eps)
 FACTOR = "factor"
 """The stage that multiplies by a tensor, which only a network's Mul uses."""
 _RANGE = Kind("(lowest, highest)", lambda value: holds(value, "fiu", (2,)), parse=numbers)
-
-
-def summed_in(number: Number) -> Number:
-    """The format of the sums of such values."""
-    return INT32 if not number.is_float else FLOAT64 if number == FLOAT64 else FLOAT32
 
 
 def stage(kind: Kind, metavar: str | None, text: str) -> Option:

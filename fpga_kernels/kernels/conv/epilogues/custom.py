@@ -14,7 +14,7 @@ from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.numbers import FLOAT32, INT32, Array, Number
 from fpga_kernels.core.problem import Expected, Operands
 from fpga_kernels.core.units import parse_number
-from fpga_kernels.dataflow.datapath import Value, as_value, broadcast, in_order, node
+from fpga_kernels.dataflow.values import Value, as_value, broadcast, in_order, node
 from fpga_kernels.kernels.conv.epilogues.base import EPS, Arguments, Circuit, Side, furthest
 
 _TAKEN = ("x", "w", "y", "y_old", "partial", "w_zero_point", "channel_sides", "element_sides")

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpga_kernels.core.errors import InputError
-from fpga_kernels.core.numbers import FLOAT16, FLOAT32, FLOAT64, Array, Number
+from fpga_kernels.core.numbers import FLOAT16, FLOAT32, FLOAT64, Array, Number, summed_in
 from fpga_kernels.core.options import REAL, SWITCH, Option
 from fpga_kernels.core.problem import Expected, Operand, Operands
 from fpga_kernels.core.units import parse_number
-from fpga_kernels.dataflow.datapath import Value, where
+from fpga_kernels.dataflow.values import Value, where
 from fpga_kernels.kernels.conv.epilogues import base
 from fpga_kernels.kernels.conv.epilogues.base import (
     FACTOR,
@@ -21,7 +21,6 @@ from fpga_kernels.kernels.conv.epilogues.base import (
     Epilogue,
     Side,
     stage,
-    summed_in,
 )
 
 

@@ -13,7 +13,7 @@ from fpga_kernels.core.numbers import BOOL, FLOAT32, INT8, INT32, UINT8, Array, 
 from fpga_kernels.core.options import WHOLE, Kind, instance_of, numbers
 from fpga_kernels.core.problem import Expected, Operands, holds, whole
 from fpga_kernels.core.units import parse_number
-from fpga_kernels.dataflow.datapath import Value, constant, where
+from fpga_kernels.dataflow.values import Value, constant, where
 from fpga_kernels.kernels.conv.epilogues import base, requantization
 from fpga_kernels.kernels.conv.epilogues.base import FACTOR, Circuit, Epilogue, Side, stage
 

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 
 from fpga_kernels.core.numbers import BOOL, INT32, UINT32, signed, unsigned
-from fpga_kernels.dataflow.datapath import Value, constant, where
+from fpga_kernels.dataflow.values import Value, constant, where
 
 _DIGITS = 24
 """The bits of a float32's significand."""

@@ -89,7 +89,7 @@ class InputGradient(Gradient):
     @property
     def terms(self) -> int:
         geometry = self.geometry
-        return geometry.rows.kernel * geometry.columns.kernel * geometry.cout // geometry.groups
+        return geometry.rows.kernel * geometry.columns.kernel * geometry.group_cout
 
     def float_sums(self, plain: Operands) -> Sums:
         """Each output's gradient is scattered over the pixels that the output was made from."""

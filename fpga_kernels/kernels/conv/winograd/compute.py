@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.numbers import FLOAT32, UINT32
-from fpga_kernels.dataflow.datapath import Value, index, tree_sum, where
 from fpga_kernels.dataflow.kernel import Kernel
-from fpga_kernels.dataflow.memory import Array, Stream
+from fpga_kernels.dataflow.memory import Stream
+from fpga_kernels.dataflow.values import Value, index, tree_sum, where
 from fpga_kernels.kernels.conv.winograd.symbols import Symbols
 from fpga_kernels.kernels.conv.winograd.transform import deal
 
@@ -37,11 +37,11 @@ def compute_outputs(
     with kernel.element("compute") as pe, pe.nest("compute", **loops) as indices:
         _, region, c_set, tile, block, word, at = indices
         line = pe.buffer("line", x.word, engine.filters * n)
-        pixel = _kept(line, word * n + at, x, _is(block, 0))
+        pixel = x.held(_is(block, 0), line, word * n + at)
         fresh, products = _is(tile, 0) & (index(region) < s.filter.repeats), []
         for lane, stream in enumerate(lanes):
             weights = pe.buffer(f"weights{lane}", w.word, engine.filters * n)
-            row = _kept(weights, (block * s.words + word) * n + at, stream, fresh)
+            row = stream.held(fresh, weights, (block * s.words + word) * n + at)
             products.append(row * pixel[lane])
         sums = pe.buffer("sums", engine.sum_word, engine.sum_patches * n)
         place, opens = (tile * s.blocks + block) * s.sum_block + at, _is(c_set, 0) & _is(word, 0)
@@ -60,8 +60,8 @@ def compute_gradient(
     with kernel.element("compute") as pe, pe.nest("compute", **loops, at=n) as indices:
         _, tile, block, word, at = indices
         line = pe.buffer("line", x.word, engine.filters * n)
-        pixel = _kept(line, word * n + at, x, _is(block, 0))
-        row = _kept(pe.buffer("patch", dy.word, n), at, dy, _is(word, 0))
+        pixel = x.held(_is(block, 0), line, word * n + at)
+        row = dy.held(_is(word, 0), pe.buffer("patch", dy.word, n), at)
         place = (block * s.words + word) * n + at
         for lane, stream in enumerate(lanes):
             sums = pe.buffer(f"sums{lane}", engine.sum_word, engine.filters * n)
@@ -81,11 +81,6 @@ def _lane_streams(kernel: Kernel, engine: WinogradEngine) -> list[Stream]:
     """A filter's rows, side by side."""
     word, depth_words = engine.sum_word, engine.filter_fifo_words
     return [kernel.stream(f"filter_row{lane}", word, depth_words) for lane in range(engine.v)]
-
-
-def _kept(buffer: Array, address: Size, source: Stream, fresh: Value) -> Value:
-    buffer[address] = word = where(fresh, source.pop(fresh), buffer[address])
-    return word
 
 
 def _is(position: Size, value: Size) -> Value:

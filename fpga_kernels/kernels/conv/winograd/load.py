@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from fpga_kernels.core.expressions import Max, Min, Size
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import index, within
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import Stream
 from fpga_kernels.dataflow.pingpong import fill_ahead
 from fpga_kernels.dataflow.program import STREAM_WORDS
+from fpga_kernels.dataflow.values import index, within
 from fpga_kernels.kernels.conv.winograd.problem import HALO
 from fpga_kernels.kernels.conv.winograd.symbols import Symbols
 from fpga_kernels.kernels.conv.winograd.transform import transform

@@ -141,7 +141,7 @@ def _candidates(
     geometry, forced = problem.geometry, options.tiling
     l3_bytes, sides = (
         options.l3_bytes or target.device.bank_bytes,
-        {side.name for side in problem.sides},
+        problem.side_names,
     )
     bare = _engine(problem, target, options, separate)
     engine = with_buffers(bare, options.onchip_bytes, options.l1_bytes, options.l2_bytes)

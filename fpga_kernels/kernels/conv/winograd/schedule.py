@@ -48,8 +48,8 @@ class Walk(NamedTuple):
 
 
 def whole_shape(geometry: Geometry, engine: WinogradEngine) -> Shape:
-    sizes = *geometry.y_shape[:3], geometry.w_shape[2], geometry.cout // geometry.groups
-    return Shape._make(map(ceil_div, sizes, (1, engine.tile, engine.tile, engine.v, engine.p)))
+    units = 1, engine.tile, engine.tile, engine.v, engine.p
+    return Shape._make(map(ceil_div, geometry.extents, units))
 
 
 @dataclass(frozen=True)

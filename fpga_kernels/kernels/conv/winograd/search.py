@@ -22,18 +22,14 @@ def _units(engine: WinogradEngine) -> tuple[int, ...]:
     return 1, engine.tile, engine.tile, engine.v, engine.p
 
 
-def _sizes(geometry: Geometry) -> tuple[int, ...]:
-    return *geometry.y_shape[:3], geometry.w_shape[2], geometry.cout // geometry.groups
-
-
 def tile_of(shape: Shape, geometry: Geometry, engine: WinogradEngine) -> Tile:
     """In pixels and channels."""
     extents = (count * unit for count, unit in zip(shape, _units(engine), strict=True))
-    return Tile._make(map(min, extents, _sizes(geometry)))
+    return Tile._make(map(min, extents, geometry.extents))
 
 
 def shape_of(tile: Tile, geometry: Geometry, engine: WinogradEngine) -> Shape:
-    return Shape._make(map(ceil_div, map(min, tile, _sizes(geometry)), _units(engine)))
+    return Shape._make(map(ceil_div, map(min, tile, geometry.extents), _units(engine)))
 
 
 def launch_tiles(geometry: Geometry, tile: Tile, engine: WinogradEngine) -> LaunchTiles:
@@ -73,7 +69,7 @@ def launch_tile(
 
 def inner_tile(geometry: Geometry, tile: Tile) -> Geometry:
     """A launch that reads the most: away from the image's edges, no padding saves a read."""
-    if tile == _sizes(geometry):
+    if tile == geometry.extents:
         return geometry
     height, width = (
         min(axis.size, extent + KERNEL - 1)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from fpga_kernels.core.sizes import ceil_div
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import Value, index
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import ALWAYS, Stream
+from fpga_kernels.dataflow.values import Value, index
 from fpga_kernels.kernels.conv.channel_sums import WAYS, Order, channel_sums
 from fpga_kernels.kernels.conv.epilogues import Side
 from fpga_kernels.kernels.conv.sides import Place, finish, side_port

@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.numbers import FLOAT32, UINT32
-from fpga_kernels.dataflow.datapath import Value, concat, constant, index, tree_sum, where
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.kernel import Kernel
 from fpga_kernels.dataflow.memory import Stream
+from fpga_kernels.dataflow.values import Value, concat, constant, index, tree_sum, where
 from fpga_kernels.kernels.conv.winograd.matrices import Matrix
 
 _SIGN_BIT = 0x8000_0000

@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fpga_kernels.core.numbers import FLOAT16, FLOAT32, INT8, INT32, Number, Word, unsigned
+from fpga_kernels.core.numbers import (
+    Number,
+    Word,
+    summed_in,
+    unsigned,
+)
 from fpga_kernels.core.sizes import ceil_div
 from fpga_kernels.dataflow.program import Program
 from fpga_kernels.kernels.gemv import blocks, builder
@@ -49,8 +54,7 @@ class PackedDesign(StripedDesign):
 
     @property
     def word(self) -> Word:
-        number = {FLOAT16: FLOAT32, INT8: INT32}.get(self.number, self.number)
-        return number[self.batch * self.stripes * self.rows]
+        return summed_in(self.number)[self.batch * self.stripes * self.rows]
 
     @property
     def x_word(self) -> Word:

@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.numbers import FLOAT32, UINT8, UINT32, Number, signed, unsigned
 from fpga_kernels.dataflow import ports
-from fpga_kernels.dataflow.datapath import Value, concat, index, tree_sum, where
 from fpga_kernels.dataflow.element import Element
 from fpga_kernels.dataflow.functions import maximum, minimum
 from fpga_kernels.dataflow.kernel import Kernel, symbol_values
 from fpga_kernels.dataflow.memory import Stream
+from fpga_kernels.dataflow.values import Value, concat, index, tree_sum, where
 from fpga_kernels.kernels.gemv.blocks import X_BITS
 from fpga_kernels.kernels.gemv.inputs import Inputs, declare_vectors
 
@@ -72,7 +72,7 @@ class PackedInputs(Inputs):
             held = {}
             for name, stream in streams.items():
                 last = pe.registers(f"x_{name}{vector}", stream.word)
-                last[0] = held[name] = where(is_new, stream.pop(is_new), last[0])
+                held[name] = stream.held(is_new, last)
             pairs = zip(a, held["pieces"], strict=True)
             products = [w.to(total) * x if w.number.is_float else w.times(x) for w, x in pairs]
             term = tree_sum(products)

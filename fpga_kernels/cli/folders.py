@@ -1,4 +1,4 @@
-"""Write a model's outputs as .npy files, in one folder whatever they are called."""
+"""Write a model's or a program's outputs as .npy files, in one folder whatever they are called."""
 
 import re
 from collections.abc import Iterable, Mapping
