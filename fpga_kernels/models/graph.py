@@ -18,6 +18,16 @@ QGEMM = "com.microsoft.QGemm"
 NBITS = "com.microsoft.MatMulNBits"
 KERNEL_OPERATORS = (*CONVOLUTIONS, "Gemm", "MatMul", "MatMulInteger", "QLinearMatMul", QGEMM)
 ACTIVATIONS = ("Relu", "Clip", "LeakyRelu")
+ELEMENTWISE = frozenset(
+    """
+    Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr
+    BitwiseXor Cast Ceil Celu Clip Cos Cosh DequantizeLinear Div Elu Equal Erf Exp FastGelu Floor
+    Gelu Greater GreaterOrEqual HardSigmoid HardSwish Identity LeakyRelu Less LessOrEqual Log Max
+    Mean Min Mish Mod Mul Neg Not Or PRelu Pow QLinearAdd QLinearLeakyRelu QLinearMul
+    QLinearSigmoid QuantizeLinear QuickGelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh
+    Softplus Softsign Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Where Xor
+    """.split()  # noqa: SIM905
+)
 CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 """How the names of the operators that draw random numbers begin."""

@@ -15,12 +15,11 @@ from fpga_kernels.models import fusion, gemvs, operators, segments
 from fpga_kernels.models.derived import static_tensors
 from fpga_kernels.models.fusion import Step
 from fpga_kernels.models.gemvs import Gemvs
-from fpga_kernels.models.graph import CONVERSIONS, KERNEL_OPERATORS, Graph, Node
+from fpga_kernels.models.graph import CONVERSIONS, ELEMENTWISE, KERNEL_OPERATORS, Graph, Node
 from fpga_kernels.models.host import Host
 from fpga_kernels.models.inputs import Inputs
 from fpga_kernels.models.layers import LayerPlanner
 from fpga_kernels.models.lowering import Lowered, Scope, UnsupportedError
-from fpga_kernels.models.operators.tables import ELEMENTWISE
 from fpga_kernels.models.shapes import foresee
 from fpga_kernels.models.tracing import Trace, Work
 from fpga_kernels.planning.device import Target

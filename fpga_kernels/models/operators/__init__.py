@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fpga_kernels.models.fusion import Step
-from fpga_kernels.models.graph import ACTIVATIONS, KERNEL_OPERATORS, Node
+from fpga_kernels.models.graph import ACTIVATIONS, ELEMENTWISE, KERNEL_OPERATORS, Node
 from fpga_kernels.models.lowering import UnsupportedError
 from fpga_kernels.models.operators import arithmetic, channels, layers, pixels, pools, tables
 from fpga_kernels.models.tracing import Trace
@@ -31,7 +31,7 @@ def record(trace: Trace, step: Step) -> None:
     node = step.head
     if node.op in KERNEL_OPERATORS:
         return layers.record(trace, step)
-    if node.kind in tables.ELEMENTWISE:
+    if node.kind in ELEMENTWISE:
         with suppress(UnsupportedError):
             return tables.tabulate(trace, node)
     if node.kind not in RECORDERS:

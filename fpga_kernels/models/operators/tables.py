@@ -11,17 +11,6 @@ from fpga_kernels.models.graph import Node
 from fpga_kernels.models.lowering import UnsupportedError
 from fpga_kernels.models.tracing import Trace, Value
 
-ELEMENTWISE = frozenset(
-    """
-    Abs Acos Acosh Add And Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast
-    Ceil Celu Clip Cos Cosh DequantizeLinear Div Elu Equal Erf Exp FastGelu Floor Gelu Greater
-    GreaterOrEqual HardSigmoid HardSwish Identity LeakyRelu Less LessOrEqual Log Max Mean Min Mish
-    Mul Neg Not Or PRelu Pow QLinearAdd QLinearLeakyRelu QLinearMul QLinearSigmoid QuantizeLinear
-    QuickGelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum
-    Swish Tan Tanh ThresholdedRelu Where Xor
-    """.split()  # noqa: SIM905
-)
-
 
 def tabulate(trace: Trace, node: Node) -> None:
     """Extend the tables of the node's inputs, if those are all functions of one image."""
@@ -36,7 +25,7 @@ def tabulate(trace: Trace, node: Node) -> None:
         or node.attributes.get("block_size")
         or any(trace.scope.tensor(name).size != 1 for name in node.reads if name not in given)
         # The table may hold a zero that the data never has.
-        or (node.op in ("Div", "Pow") and output.dtype.kind != "f")
+        or (node.op in ("Div", "Mod", "Pow") and output.dtype.kind != "f")
     ):
         raise UnsupportedError
     # The codes stay apart where they can, so that whatever moves this tensor can move 8 bits.

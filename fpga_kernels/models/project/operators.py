@@ -10,22 +10,13 @@ import numpy as np
 
 from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.numbers import Array
-from fpga_kernels.models.graph import Graph, Node, Tensors
+from fpga_kernels.models.graph import ELEMENTWISE, Graph, Node, Tensors
 from fpga_kernels.models.host import Host
 from fpga_kernels.models.project.values import FLOAT, Calculator, Value, constant, is_plain
 
 _REARRANGING = """
     Concat DepthToSpace Expand Flatten Gather Identity Reshape Slice SpaceToDepth Split Squeeze
     Tile Transpose Unsqueeze
-""".split()  # noqa: SIM905
-_ELEMENTWISE = """
-    Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr
-    BitwiseXor Cast Ceil Celu Clip Cos Cosh DequantizeLinear Div Elu Equal Erf Exp Floor Gelu
-    Greater GreaterOrEqual HardSigmoid HardSwish LeakyRelu Less LessOrEqual Log Max Mean Min
-    Mish Mod Mul Neg Not Or Pow PRelu QuantizeLinear Reciprocal Relu Round Selu Shrink Sigmoid
-    Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Tan Tanh ThresholdedRelu Where Xor
-    com.microsoft.QLinearAdd com.microsoft.QLinearLeakyRelu com.microsoft.QLinearMul
-    com.microsoft.QLinearSigmoid
 """.split()  # noqa: SIM905
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _QLINEAR_SOFTMAX = "com.microsoft.QLinearSoftmax"
@@ -81,7 +72,7 @@ class Operators:
         first, *others = data.values()
         parameters = {name: self._tensors[name] for name in node.reads if name not in data}
         if (
-            node.op not in _ELEMENTWISE
+            node.kind not in ELEMENTWISE
             or first.entries is None
             or not all(map(first.follows, others))
             or any(each.size != 1 for each in parameters.values())
