@@ -6,6 +6,7 @@ Each suite keeps to a few builds, so that the time goes into problems. To repeat
 """
 
 import faulthandler
+import logging
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -186,6 +187,7 @@ def time_it(plan, errors, most_error):
 
 
 def run_suite(seeds, name):
+    logging.disable(logging.WARNING)  # onnxruntime's quantizer has advice for every model.
     outcomes, errors = Counter(), []
     for seed in seeds[: 1 + len(seeds) // 10] if name in ONE_OFFS else seeds:
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)

@@ -142,6 +142,12 @@ void arrive(void *fake_stack) {
   }
 }
 
+// An element's last few calls never return, and so leave their red zones on its stack.
+void clear_red_zones(const Fiber &fiber) {
+  constexpr Size kBytes = 4096;
+  ASAN_UNPOISON_MEMORY_REGION(fiber.stack + fiber.stack_bytes - kBytes, kBytes);
+}
+
 void switch_to(Fiber &next) {
   Fiber &self = *current;
   void *fake_stack = nullptr;
@@ -152,6 +158,8 @@ void switch_to(Fiber &next) {
 }
 #else
 void arrive(void *) {}
+
+void clear_red_zones(const Fiber &) {}
 
 void switch_to(Fiber &next) {
   Fiber &self = *current;
@@ -265,6 +273,7 @@ bool run_to_standstill() {
     if (fiber->body == nullptr) continue;
     if (fiber->stack == nullptr) give_stack(*fiber, index);
     if (fiber->counter == nullptr) {
+      clear_red_zones(*fiber);
       fiber->context.prepare(fiber->stack, fiber->stack_bytes, run_fiber);
       fiber->counter = &kAlways;
       fiber->seen = 0;
