@@ -92,7 +92,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     examples = blocks(ROOT / page, "python")
     assert examples
     Path("example.py").write_text("\n".join(examples))  # DaCe reads a program's source.
-    runpy.run_path("example.py")
+    runpy.run_path("example.py", run_name="__main__")
 
 
 def test_the_example_kernel_runs_on_every_target(capsys):

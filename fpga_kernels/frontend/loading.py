@@ -3,6 +3,7 @@
 import copy
 import gzip
 import json
+import re
 import runpy
 import sys
 from collections.abc import Mapping
@@ -80,10 +81,11 @@ def _parsed(path: Path, data: bytes) -> dace.SDFG:
 
 def _in_script(path: Path, name: str) -> Any:
     """The program or SDFG that a Python file defines. The file runs as it would if imported."""
+    module = re.sub(r"^(?=\d)|\W", "_", path.stem, flags=re.ASCII)  # DaCe names its SDFG after it.
     sys.path.insert(0, str(path.parent.absolute()))
     try:
         with redirect_stdout(sys.stderr):
-            names = runpy.run_path(str(path), run_name=path.stem)
+            names = runpy.run_path(str(path), run_name=module)
     except (Exception, SystemExit) as error:
         lines = [
             each.lineno for each in extract_tb(error.__traceback__) if each.filename == str(path)

@@ -45,6 +45,12 @@ def test_a_program_is_verified_saved_and_exported(tmp_path):
     assert "PASS: 1 of 1" in run.stdout, run.stdout + run.stderr
 
 
+@pytest.mark.parametrize("name", ["my-program (1).py", "2d größe.py"])
+def test_a_script_may_have_any_name(name):
+    shutil.copy(PROGRAMS, name)
+    assert figures(f"{name}:axpy", "--symbol", "N=8", "--plan-only")["predicted_cycles"] > 8
+
+
 @pytest.mark.slow
 def test_each_form_has_its_reference():
     dace_programs.axpy.to_sdfg().save("cpu.sdfg")
