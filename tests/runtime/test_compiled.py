@@ -130,7 +130,7 @@ def test_a_wrong_element_is_counted_and_named(kernel, operands):
         ({"vcd": "waves.vcd"}, "vcd does not apply to sw-emu"),
         ({"lane": 4}, "no option lane"),
         ({"banks": 5}, "banks on u250 must be from 1 to 4"),
-        ({"dtype": "int8"}, "float32 or float64"),
+        ({"dtype": "int8"}, "convert it to int8 first"),
     ],
 )
 def test_bad_arguments_are_refused(operands, changes, message):
