@@ -130,6 +130,7 @@ def test_a_winner_is_measured_once_and_then_needs_no_dace(trials):
     assert "forgot 1 winners" in run("cache clear --tuning").stdout
 
 
+@pytest.mark.slow
 def test_measurement_overrules_the_order_of_the_shortlist(trials):
     problem, small = fk.conv_problem(9, 9, 8, 8), {"array": "4x4", "onchip": "32KiB"}
     fast, *rest = fk.conv_candidates(problem, count=10_000, **small)

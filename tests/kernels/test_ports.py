@@ -46,7 +46,12 @@ def test_a_gemv_has_a_port_for_each_bank_and_two_more(banks, transpose):
 
 
 @pytest.mark.parametrize(
-    ("mode", "base"), [("sw-emu", "u250"), ("sw-emu", "arria10-pac"), ("hw-emu", "u250")]
+    ("mode", "base"),
+    [
+        ("sw-emu", "u250"),
+        ("sw-emu", "arria10-pac"),
+        pytest.param("hw-emu", "u250", marks=pytest.mark.slow),
+    ],
 )
 def test_words_cross_a_narrow_bus_in_beats(mode, base, tmp_path):
     """Each word is wider than the bus or needs padding, and three tensors share a port."""

@@ -142,7 +142,7 @@ def test_the_call_gives_the_sums_beside_the_masked_gradient():
 
 
 @pytest.mark.parametrize(
-    ("of", "algorithm"), cases(GRADIENTS, ARRAYS, quick=list(product(GRADIENTS, ["direct"])))
+    ("of", "algorithm"), cases(GRADIENTS, ARRAYS, quick=[("weights", "direct")])
 )
 def test_hardware_emulation_agrees_with_the_prediction(of, algorithm):
     for seed in range(3):

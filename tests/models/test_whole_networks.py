@@ -31,7 +31,7 @@ def chain(length, dtype="int8"):
     [
         ("int8", None, "xilinx"),
         ("int8", "QOperator", "xilinx"),
-        ("uint8", None, "intel"),
+        pytest.param("uint8", None, "intel", marks=pytest.mark.slow),
         ("float32", None, "xilinx"),
         ("float32", None, "intel"),
     ],
@@ -42,6 +42,7 @@ def test_random_networks_agree_with_onnxruntime(dtype, form, vendor, seed):
     checked_network(*random_network(seed, dtype, form), vendor=vendor)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(seeds)
 def test_stalled_hardware_gives_the_bits_of_software(seed):

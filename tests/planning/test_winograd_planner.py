@@ -100,6 +100,7 @@ def test_what_cannot_be_is_refused(changes, reason):
         best(LAYER, **changes)
 
 
+@pytest.mark.slow
 def test_a_small_device_gets_a_smaller_array_unless_one_is_demanded():
     target = fk.target("ulx3s-85f")
     plan = fk.plan_conv(layer("forward", 8, 8, 8, 8), target, algorithm="winograd2")
