@@ -11,7 +11,7 @@ from fpga_kernels.cli import outputs
 from fpga_kernels.cli.folders import output_files, save_outputs
 from fpga_kernels.cli.options import by_name, with_options
 from fpga_kernels.core.errors import InputError
-from fpga_kernels.core.files import claim_input
+from fpga_kernels.core.files import claim_input, claim_output
 from fpga_kernels.core.options import INT, PATH, SWITCH, TEXTS, Option, numbers
 from fpga_kernels.core.problem import whole
 from fpga_kernels.core.tensors import load_tensor
@@ -72,9 +72,7 @@ def sdfg(
     assert measured
     results = references.outputs_of(form.written, arguments, returned)
     verdict = references.verdict_on(subject, before, results)
-    files = output_files(results, options["output"]) if "output" in options else {}
-    save_outputs(results, files)
-    written = {"outputs": list(map(str, files.values()))} if files else {}
+    written = _save(results, options["output"]) if "output" in options else {}
     if verdict and outputs.synthesizes(options):
         from fpga_kernels.runtime.export import export, synthesize
 
@@ -109,6 +107,14 @@ def sdfg(
     print(as_json(figures | written) if "json" in options else text)
     if not verdict:
         outputs.fail(terminal.verdict_text(verdict), options)
+
+
+def _save(results: dict[str, Any], folder: Path) -> outputs.Written:
+    files = output_files(results, folder)
+    for path in files.values():
+        claim_output(path, "--output")
+    save_outputs(results, files)
+    return {"outputs": list(map(str, files.values()))}
 
 
 def _given(options: SdfgOptions) -> dict[str, Any]:

@@ -45,6 +45,16 @@ def test_a_program_is_verified_saved_and_exported(tmp_path):
     assert "PASS: 1 of 1" in run.stdout, run.stdout + run.stderr
 
 
+def test_a_run_writes_nothing_unasked_and_never_over_its_input(tmp_path):
+    np.save("A.npy", a := np.ones((6, 9), np.float32))
+    words = f"{PROGRAMS}:five_point", "--input", "A=A.npy"
+    assert figures(*words)["verified"] and [path.name for path in tmp_path.iterdir()] == ["A.npy"]
+    np.save("B.npy", a)
+    run = command(*words, "--input", "B=B.npy", "--output", ".")
+    assert run.exit_code == 2 and "name the same file" in run.output
+    assert np.array_equal(np.load("B.npy"), a)
+
+
 @pytest.mark.parametrize("name", ["my-program (1).py", "2d größe.py"])
 def test_a_script_may_have_any_name(name):
     shutil.copy(PROGRAMS, name)
