@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fpga_kernels.core.errors import InputError
-from fpga_kernels.core.files import check_writable
+from fpga_kernels.core.files import check_writable, claim_output
 from fpga_kernels.core.numbers import Array
 from fpga_kernels.core.tensors import save_tensor
 
@@ -16,7 +16,7 @@ _LONGEST_STEM_BYTES = 200
 
 
 def output_files(names: Iterable[str], folder: Path) -> dict[str, Path]:
-    """NAME.npy for each, checked to be writable. A name that is fit for a file keeps that file."""
+    """NAME.npy for each, checked and claimed. A name that is fit for a file keeps that file."""
     files: dict[str, Path] = {}
     taken = set()
     for name in sorted(names, key=lambda name: _stem(name) != name):
@@ -29,6 +29,8 @@ def output_files(names: Iterable[str], folder: Path) -> dict[str, Path]:
         raise InputError(f"{nearest} is a file; name a folder for the outputs")
     for file in files.values():
         check_writable(nearest / file.relative_to(nearest).parts[0])
+    for file in files.values():
+        claim_output(file, "--output")
     return files
 
 

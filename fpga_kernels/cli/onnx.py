@@ -13,7 +13,6 @@ from fpga_kernels.cli import outputs
 from fpga_kernels.cli.folders import output_files, save_outputs
 from fpga_kernels.cli.options import by_name, load_input, with_options
 from fpga_kernels.core.errors import InputError
-from fpga_kernels.core.files import claim_output
 from fpga_kernels.core.options import INT, PATH, SWITCH, TEXTS, Option, flag
 from fpga_kernels.kernels.conv.options import NetworkKeywords
 from fpga_kernels.reports.figures import as_json
@@ -57,8 +56,6 @@ def onnx(
         arrays = {name: load_input("input", file) for name, file in named.items()}
         shapes = parse_shapes(options.get("shape"), graph.inputs)
         files = output_files(graph.outputs, folder) if folder else {}
-        for path in files.values():
-            claim_output(path, "--output")
         notes: list[Line] = []
         if "plan_only" in options:
             result = compiled.plan(arrays, shapes=shapes, batch=batch)

@@ -11,7 +11,7 @@ from fpga_kernels.cli import outputs
 from fpga_kernels.cli.folders import output_files, save_outputs
 from fpga_kernels.cli.options import by_name, with_options
 from fpga_kernels.core.errors import InputError
-from fpga_kernels.core.files import claim_input, claim_output
+from fpga_kernels.core.files import claim_input
 from fpga_kernels.core.options import INT, PATH, SWITCH, TEXTS, Option, numbers
 from fpga_kernels.core.problem import whole
 from fpga_kernels.core.tensors import load_tensor
@@ -111,8 +111,6 @@ def sdfg(
 
 def _save(results: dict[str, Any], folder: Path) -> outputs.Written:
     files = output_files(results, folder)
-    for path in files.values():
-        claim_output(path, "--output")
     save_outputs(results, files)
     return {"outputs": list(map(str, files.values()))}
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fpga_kernels.core.expressions import Size
 from fpga_kernels.core.numbers import Word
-from fpga_kernels.dataflow.values import Value, in_order, node
+from fpga_kernels.dataflow.values import Value, in_order, rebuilt
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,7 @@ class Datapath:
 
 def rewritten(path: Datapath, change: Callable[[Value], Value]) -> Datapath:
     """A copy with `change` applied to every node, after its arguments."""
-    new: dict[Value, Value] = {}
-    for old in path.nodes():
-        new[old] = change(node(old.op, old.word, *(new[arg] for arg in old.args), attr=old.attr))
+    new = rebuilt(path.roots(), change)
     return replace(
         path,
         inputs={name: new[word] for name, word in path.inputs.items()},

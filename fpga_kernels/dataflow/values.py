@@ -444,3 +444,11 @@ def in_order(roots: Iterable[Value]) -> list[Value]:
     for root in roots:
         visit(root)
     return list(seen)
+
+
+def rebuilt(roots: Iterable[Value], change: Callable[[Value], Value]) -> dict[Value, Value]:
+    """What each node becomes if `change` is applied to all, each after its arguments."""
+    new: dict[Value, Value] = {}
+    for old in in_order(roots):
+        new[old] = change(node(old.op, old.word, *(new[arg] for arg in old.args), attr=old.attr))
+    return new

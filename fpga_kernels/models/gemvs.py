@@ -11,10 +11,10 @@ import numpy as np
 
 from fpga_kernels.core.errors import FitError
 from fpga_kernels.core.numbers import Array
+from fpga_kernels.core.padding import padded
 from fpga_kernels.core.problem import Operands
 from fpga_kernels.kernels.conv.options import NetworkKeywords
 from fpga_kernels.kernels.conv.stating import conv_problem
-from fpga_kernels.kernels.gemv.blocks import padded
 from fpga_kernels.kernels.gemv.matrices import Matrices
 from fpga_kernels.kernels.gemv.packed.plan import PackedPlan
 from fpga_kernels.kernels.gemv.packed.planner import plan_packed

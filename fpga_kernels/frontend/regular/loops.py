@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fpga_kernels.core.expressions import Expr, Size, substituted, symbol
 from fpga_kernels.core.intervals import Interval, index_interval
 from fpga_kernels.core.numbers import Number
-from fpga_kernels.dataflow.values import Value, in_order, index, node
+from fpga_kernels.dataflow.values import Value, in_order, index, node, rebuilt
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +55,7 @@ class Step:
 
     def mapped(self, change: Callable[[Value], Value]) -> Step:
         """With `change` applied to every node of its values, after that node's arguments."""
-        new: dict[Value, Value] = {}
-        for old in in_order(self.writes.values()):
-            new[old] = change(
-                node(old.op, old.word, *map(new.__getitem__, old.args), attr=old.attr)
-            )
+        new = rebuilt(self.writes.values(), change)
         return replace(self, writes={place: new[value] for place, value in self.writes.items()})
 
     def moved(self, change: Callable[[Place], Place]) -> Step:

@@ -17,6 +17,7 @@ from fpga_kernels.dataflow.to_sdfg import to_sdfg
 from fpga_kernels.frontend import to_device
 from fpga_kernels.frontend.arguments import RETURNED, Parameters
 from fpga_kernels.frontend.regular import placing, reading, recording, reductions, simplifying
+from fpga_kernels.frontend.saved import is_ours
 from fpga_kernels.hls.backend import never_saved
 from fpga_kernels.planning.device import Target
 from fpga_kernels.planning.devices import target
@@ -62,8 +63,7 @@ class ToDataflow(MultiStateTransformation):
         return [nx.DiGraph()]
 
     def can_be_applied(self, graph: Any, _at: int, sdfg: Any, permissive: bool = False) -> bool:
-        is_done = any("fifo_words" in array.location for array in sdfg.arrays.values())
-        return graph is sdfg and sdfg.parent is None and not is_done
+        return graph is sdfg and sdfg.parent is None and not is_ours(sdfg)
 
     def apply(self, _graph: Any, sdfg: dace.SDFG) -> None:
         constants = {

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.numbers import FLOAT16, FLOAT32, INT4, INT8, UINT4, UINT8, Array, Number
+from fpga_kernels.core.padding import padded
 from fpga_kernels.core.problem import Operand, as_array, whole
 from fpga_kernels.core.sizes import ceil_div
 from fpga_kernels.core.units import parse_number
@@ -102,13 +103,6 @@ def in_blocks(values: Array, block: int) -> Array:
     """The last axis as two, with zeros after a ragged last block."""
     blocks = ceil_div(values.shape[-1], block)
     return padded(values, blocks * block).reshape(*values.shape[:-1], blocks, block)
-
-
-def padded(values: Array, size: int, axis: int = -1) -> Array:
-    """With zeros after them, up to that size. It copies only if it must."""
-    widths = [(0, 0)] * values.ndim
-    widths[axis] = 0, size - values.shape[axis]
-    return np.pad(values, widths) if size > values.shape[axis] else values
 
 
 def x_error(x: Array, block: int) -> Array:

@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.numbers import FLOAT16, FLOAT32, INT8, Array
 from fpga_kernels.core.options import INT, TEXT, Option, checked
+from fpga_kernels.core.padding import padded
 from fpga_kernels.core.problem import Operands, as_array
 from fpga_kernels.core.signature import Bytes
 from fpga_kernels.core.units import parse_number
-from fpga_kernels.kernels.gemv.blocks import QuantizedMatrix, padded
+from fpga_kernels.kernels.gemv.blocks import QuantizedMatrix
 from fpga_kernels.kernels.gemv.options import WidthKeywords, plan_choices
 from fpga_kernels.kernels.gemv.packed import layout
 from fpga_kernels.kernels.gemv.packed.design import block_of

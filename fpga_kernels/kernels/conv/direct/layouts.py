@@ -9,21 +9,16 @@ from typing import Any
 import numpy as np
 
 from fpga_kernels.core.numbers import Array
+from fpga_kernels.core.padding import padded
 from fpga_kernels.kernels.conv.direct.schedule import Schedule
-
-
-def _grown(values: Array, axis: int, size: int, fill: float = 0) -> Array:
-    widths = [(0, 0)] * values.ndim
-    widths[axis] = (0, size - values.shape[axis])
-    return np.pad(values, widths, constant_values=fill) if widths[axis][1] else values
 
 
 def _merged(s: Schedule, values: Array, lanes: int, fill: float = 0) -> Array:
     """(..., group, channel) as (..., pass of the array, lane)."""
     channels = s.channels
-    values = _grown(values, -2, channels.groups * channels.merged, fill)
+    values = padded(values, channels.groups * channels.merged, -2, fill)
     passes = values.reshape(*values.shape[:-2], channels.groups, channels.merged * values.shape[-1])
-    return _grown(passes, -1, int(lanes), fill)
+    return padded(passes, int(lanes), fill=fill)
 
 
 def _input_lanes(s: Schedule) -> int:
@@ -43,7 +38,7 @@ def pack_x(s: Schedule, zero_point: int, x: Array) -> Array:
         return np.zeros(engine.slice_lanes if s.is_sliced else engine.v, x.dtype)
     x = np.moveaxis(_merged(s, x, _input_lanes(s), zero_point), 3, 0)
     if s.channels.folded:
-        x = _grown(x.reshape(*x.shape[:3], -1), -1, s.image_columns * engine.v, zero_point)
+        x = padded(x.reshape(*x.shape[:3], -1), s.image_columns * engine.v, fill=zero_point)
         return x.reshape(*x.shape[:3], s.image_columns, engine.stacked, -1).swapaxes(3, 4)
     return np.moveaxis(x.reshape(*x.shape[:4], -1, engine.p), 4, 1) if engine.is_planar else x
 

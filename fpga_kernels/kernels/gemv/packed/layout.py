@@ -4,7 +4,8 @@ import numpy as np
 
 from fpga_kernels.core.errors import InputError
 from fpga_kernels.core.numbers import Array, Number, unsigned
-from fpga_kernels.kernels.gemv.blocks import in_blocks, padded
+from fpga_kernels.core.padding import padded
+from fpga_kernels.kernels.gemv.blocks import in_blocks
 from fpga_kernels.kernels.gemv.packed.design import PackedDesign
 from fpga_kernels.kernels.gemv.packed.feed import Sizes
 
